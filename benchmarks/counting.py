@@ -19,7 +19,7 @@ from benchmarks import inputs
 from benchmarks.inputs import Size
 from mmdgcl.apis import CountInferencer, load_config, load_model
 from mmdgcl.functional.density import density_from_points
-from mmdgcl.io.images import read_image
+from mmdgcl.io.media.images import read_image
 
 Work = Callable[[], float | None]
 

@@ -17,7 +17,7 @@ from mmdgcl.apis import DetectInferencer, build_runner, evaluate_files, load_con
 from mmdgcl.compat import mmcv_ops
 from mmdgcl.compat.config_packages import CONFIG_ROOT
 from mmdgcl.functional.penalty import quadratic_penalty
-from mmdgcl.io.images import read_image
+from mmdgcl.io.media.images import read_image
 
 mmcv_ops.install()
 

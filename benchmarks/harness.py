@@ -49,7 +49,7 @@ def status_megabytes(key: str) -> float:
 def _start_peak() -> float | None:
     """The memory in use, from which the peak is now counted."""
     # Not at the top: a cold start's process reads its peak from this module.
-    from mmdgcl.functional.allocation import trim_heap
+    from mmdgcl.accel.allocation import trim_heap
 
     if sys.platform != "linux":
         return None

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from mmdgcl.io.video import write_video
+from mmdgcl.io.media.video import write_video
 
 Size = tuple[int, int]  # width, height
 

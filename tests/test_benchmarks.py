@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from counting_fixtures import ROOT
+from fixtures.counting import ROOT
 
 
 def test_a_row_is_measured_beside_its_baseline():

@@ -4,24 +4,24 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mmdgcl.apis.config import load_config
-    from mmdgcl.apis.continual import run_continual
-    from mmdgcl.apis.count import CountInferencer
-    from mmdgcl.apis.detect import DetectInferencer
     from mmdgcl.apis.evaluate import evaluate_files
-    from mmdgcl.apis.finetune import finetune_counter
     from mmdgcl.apis.runs import build_runner
-    from mmdgcl.apis.weights import load_model
+    from mmdgcl.checkpoint.models import load_model
+    from mmdgcl.engine.config import load_config
+    from mmdgcl.experiments.continual.run import run_continual
+    from mmdgcl.experiments.site.finetune import finetune_counter
+    from mmdgcl.inference.count import CountInferencer
+    from mmdgcl.inference.detect import DetectInferencer
 
 _MODULES = {
-    "CountInferencer": "count",
-    "DetectInferencer": "detect",
-    "build_runner": "runs",
-    "evaluate_files": "evaluate",
-    "finetune_counter": "finetune",
-    "load_config": "config",
-    "load_model": "weights",
-    "run_continual": "continual",
+    "CountInferencer": "inference.count",
+    "DetectInferencer": "inference.detect",
+    "build_runner": "apis.runs",
+    "evaluate_files": "apis.evaluate",
+    "finetune_counter": "experiments.site.finetune",
+    "load_config": "engine.config",
+    "load_model": "checkpoint.models",
+    "run_continual": "experiments.continual.run",
 }
 __all__ = [
     "CountInferencer",
@@ -38,4 +38,4 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"mmdgcl.{_MODULES[name]}"), name)

@@ -13,7 +13,7 @@ from mmengine.runner import set_random_seed
 
 from mmdgcl.engine.loaders import with_holdout
 from mmdgcl.errors import InputError, MissingDataError
-from mmdgcl.io.images import read_image, write_image
+from mmdgcl.io.media.images import read_image, write_image
 from mmdgcl.registry import DATASETS
 from mmdgcl.visualization.boxes import draw_boxes
 from mmdgcl.visualization.caption import draw_caption

@@ -9,10 +9,10 @@ from pathlib import Path
 from mmengine import dist
 from mmengine.config import Config
 
-from mmdgcl.apis.continual import run_continual
-from mmdgcl.apis.continual_plan import PLAIN, Plan, hooks_of
-from mmdgcl.apis.continual_report import ContinualResult
 from mmdgcl.errors import InputError
+from mmdgcl.experiments.continual.plan import PLAIN, Plan, hooks_of
+from mmdgcl.experiments.continual.report import ContinualResult
+from mmdgcl.experiments.continual.run import run_continual
 from mmdgcl.io.atomic import atomic_path
 from mmdgcl.visualization.forgetting import plot_tradeoff
 

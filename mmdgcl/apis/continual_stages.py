@@ -25,19 +25,19 @@ from mmengine.config import Config
 from mmengine.logging import print_log
 from mmengine.registry import DefaultScope
 
-from mmdgcl.apis.continual_history import HISTORY, VERSION, HistoryHook, StageResult
-from mmdgcl.apis.continual_plan import hooks_of
 from mmdgcl.apis.runs import build_runner
+from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
+from mmdgcl.checkpoint.weights import read_weights
 from mmdgcl.compat import config_text
-from mmdgcl.compat.checkpoints import DESCRIPTION_KEY
 from mmdgcl.continual.importance_pass import take_snapshot
 from mmdgcl.continual.snapshot import Snapshot, check_decay, check_same_estimator
 from mmdgcl.engine.runner import Runner
 from mmdgcl.errors import InputError
+from mmdgcl.experiments.continual.history import HISTORY, VERSION, HistoryHook, StageResult
+from mmdgcl.experiments.continual.plan import hooks_of
 from mmdgcl.functional.importance import DEFAULT_ESTIMATOR
 from mmdgcl.io.atomic import atomic_path
 from mmdgcl.io.digests import file_digest
-from mmdgcl.models.weights import read_weights
 from mmdgcl.registry import DATASETS, HOOKS
 
 WEIGHTS, SNAPSHOT = "final.pth", "snapshot.safetensors"

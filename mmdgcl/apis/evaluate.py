@@ -9,11 +9,11 @@ import numpy as np
 
 from mmdgcl.errors import InputError
 from mmdgcl.functional.detection_scores import Scores, score_detections
-from mmdgcl.functional.miss_rate import get_protocol
-from mmdgcl.functional.subsets import SubsetSpec
-from mmdgcl.io.box_labels import read_truth, with_image_sizes
+from mmdgcl.functional.metrics.miss_rate import get_protocol
+from mmdgcl.functional.metrics.subsets import SubsetSpec
+from mmdgcl.io.boxes.detections import read_detections
+from mmdgcl.io.boxes.labels import read_truth, with_image_sizes
 from mmdgcl.io.class_names import PERSON, require_class
-from mmdgcl.io.detections import read_detections
 
 logger = logging.getLogger(__name__)
 

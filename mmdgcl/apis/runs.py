@@ -5,11 +5,11 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmdgcl.compat.checkpoints import DESCRIPTION_KEY
+from mmdgcl.checkpoint.description import is_counter
+from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
+from mmdgcl.checkpoint.weights import read_weights
 from mmdgcl.engine.runner import Runner
 from mmdgcl.errors import InputError
-from mmdgcl.models.description import is_counter
-from mmdgcl.models.weights import read_weights
 from mmdgcl.registry import RUNNERS
 
 

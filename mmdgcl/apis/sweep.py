@@ -11,11 +11,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from mmdgcl.apis.sweep_fingerprints import Fingerprints
-from mmdgcl.apis.sweep_plan import Sweep
-from mmdgcl.apis.sweep_report import Outcome, SweepResult
-from mmdgcl.apis.sweep_run import Run, write_record
 from mmdgcl.errors import InputError
+from mmdgcl.experiments.sweep.fingerprints import Fingerprints
+from mmdgcl.experiments.sweep.plan import Sweep
+from mmdgcl.experiments.sweep.report import Outcome, SweepResult
+from mmdgcl.experiments.sweep.run import Run, write_record
 from mmdgcl.suggestions import suggest
 
 __all__ = ["Sweep", "SweepResult", "run_sweep"]

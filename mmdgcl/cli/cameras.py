@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmdgcl.errors import InputError
-from mmdgcl.io.addresses import Camera, find_cameras, is_camera, read_camera_list
+from mmdgcl.io.media.addresses import Camera, find_cameras, is_camera, read_camera_list
 from mmdgcl.io.records import printable
 
 if TYPE_CHECKING:
-    from mmdgcl.apis.count import CameraResult
-    from mmdgcl.io.live import LiveFrame
+    from mmdgcl.inference.count import CameraResult
+    from mmdgcl.io.media.live import LiveFrame
     from mmdgcl.io.zones import Zones
 
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from mmdgcl.io.point_folder import decoding_faults, scan_point_folder
+    from mmdgcl.io.points.folder import decoding_faults, scan_point_folder
     from mmdgcl.io.records import encodable, printable
 
     scan = scan_point_folder(args.folder, args.labels, args.classes)

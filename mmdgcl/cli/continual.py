@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> None:
     from mmengine import dist
     from rich.console import Console
 
-    from mmdgcl.apis.continual import run_continual
+    from mmdgcl.experiments.continual.run import run_continual
 
     cfg = experiment_from(args, only=args.methods, weights_alone=args.weights_alone or None)
     result = run_continual(cfg)

@@ -18,8 +18,8 @@ from mmdgcl.errors import InputError
 from mmdgcl.io.records import RecordWriter
 
 if TYPE_CHECKING:
-    from mmdgcl.apis.count import CountInferencer, CountResult
-    from mmdgcl.io.addresses import Camera
+    from mmdgcl.inference.count import CountInferencer, CountResult
+    from mmdgcl.io.media.addresses import Camera
 
 WHOLE_VIEW = "(whole view)"
 
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         return _count_cameras(args, cameras, wanted)
     inferencer = _inferencer(args)
 
-    from mmdgcl.apis.count import count_and_save
+    from mmdgcl.inference.count import count_and_save
 
     def rows(source: Any, frames: Any, outputs: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
         for frame, result in count_and_save(inferencer, source, frames, outputs, wanted):
@@ -66,7 +66,7 @@ def _count_cameras(args: argparse.Namespace, cameras: list[Camera], wanted: list
     duration = seconds("--duration", args.duration) if args.duration else None
     inferencer = _inferencer(args, cameras)
 
-    from mmdgcl.apis.count import save_newest
+    from mmdgcl.inference.count import save_newest
 
     views = inferencer.zones.of_cameras(cameras) if inferencer.zones else {}
     width = max(len(name) for name in ("camera", *(camera.name for camera in cameras)))
@@ -86,9 +86,9 @@ def _count_cameras(args: argparse.Namespace, cameras: list[Camera], wanted: list
 
 def _inferencer(args: argparse.Namespace, cameras: Sequence[Camera] = ()) -> CountInferencer:
     zones = zones_from(args, cameras)
-    import_quickly("mmdgcl.apis.count")
+    import_quickly("mmdgcl.inference.count")
 
-    from mmdgcl.apis.count import CountInferencer
+    from mmdgcl.inference.count import CountInferencer
 
     return CountInferencer(args.weights, args.precision, args.device, size_range_from(args), zones)
 

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from rich.console import Console
 
-    from mmdgcl.apis.demo import run_demo
+    from mmdgcl.experiments.demo import run_demo
 
     result = run_demo(args.work_dir)
     Console().print(result.table())

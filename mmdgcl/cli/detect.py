@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     if not 0 <= shown <= 1:
         raise InputError(f"--min-score is {shown:g}; give a score from 0 to 1")
 
-    from mmdgcl.apis.detect import DetectInferencer, detect_and_save
+    from mmdgcl.inference.detect import DetectInferencer, detect_and_save
 
     inferencer = DetectInferencer(
         args.weights,

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
-    from mmdgcl.apis.domains import map_domains
+    from mmdgcl.experiments.domains import map_domains
 
     result = map_domains(
         args.sets,

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmdgcl.apis.figures import draw_figures
+    from mmdgcl.experiments.figures import draw_figures
 
     cfg = config_from(args)
     out_dir = args.out_dir or Path(cfg.work_dir, "figures")

@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
             raise InputError(f"--steps is {args.steps}; give at least 1")
         options["train_dataloader.batch_sampler.steps"] = args.steps
 
-    from mmdgcl.apis.finetune import finetune_counter
+    from mmdgcl.experiments.site.finetune import finetune_counter
 
     size_range = size_range_from(args)
     # MMEngine logs to standard output, where the report goes.

@@ -14,12 +14,12 @@ from mmdgcl.cli.main import report
 from mmdgcl.cli.media import add_input_arguments, find_inputs
 from mmdgcl.cli.options import add_counter_arguments, size_range_from
 from mmdgcl.errors import InputError
-from mmdgcl.io.addresses import Camera, require_names
+from mmdgcl.io.media.addresses import Camera, require_names
 from mmdgcl.io.records import encodable, printable
 
 if TYPE_CHECKING:
-    from mmdgcl.apis.frames import FrameExport
-    from mmdgcl.io.sources import Source
+    from mmdgcl.experiments.site.frames import FrameExport
+    from mmdgcl.io.media.sources import Source
     from mmdgcl.io.zones import Zones
 
 _DURATION = "1m"
@@ -44,8 +44,8 @@ def run(args: argparse.Namespace) -> int:
     sources = [] if cameras else find_inputs(args)
     zones = zones_from(args, cameras)
 
-    from mmdgcl.apis.counter import CountingEngine
-    from mmdgcl.apis.frames import FrameExport
+    from mmdgcl.experiments.site.frames import FrameExport
+    from mmdgcl.inference.counting_engine import CountingEngine
 
     export = FrameExport(args.number)
     engine = CountingEngine(args.weights, "auto", args.device, size_range_from(args))
@@ -69,8 +69,8 @@ def run(args: argparse.Namespace) -> int:
 def _watch(
     args: argparse.Namespace, cameras: list[Camera], zones: Zones | None, export: FrameExport
 ) -> list[str]:
-    from mmdgcl.io.frame_status import OK
-    from mmdgcl.io.live import read_cameras
+    from mmdgcl.io.media.frame_status import OK
+    from mmdgcl.io.media.live import read_cameras
 
     every = seconds("--every", args.every, bare=False)
     duration = seconds("--duration", args.duration or _DURATION)
@@ -100,8 +100,8 @@ def _read(
 ) -> list[str]:
     from tqdm import tqdm
 
-    from mmdgcl.io.frame_status import OK, FrameWatch
-    from mmdgcl.io.sources import Frame, read_frames
+    from mmdgcl.io.media.frame_status import OK, FrameWatch
+    from mmdgcl.io.media.sources import Frame, read_frames
 
     errors = []
     for source in tqdm(sources, unit="file", delay=2, leave=False):

@@ -12,7 +12,7 @@ from typing import NoReturn
 from mmdgcl import __version__
 from mmdgcl.cli.environment import remedy
 from mmdgcl.errors import InputError
-from mmdgcl.io.addresses import hidden
+from mmdgcl.io.media.addresses import hidden
 from mmdgcl.suggestions import nearest, suggest
 
 COMMANDS = {

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from mmdgcl.errors import InputError
 
 if TYPE_CHECKING:
-    from mmdgcl.apis.media import MediaInferencer
-    from mmdgcl.io.outputs import OutputFolder
-    from mmdgcl.io.sources import Frame, Source
+    from mmdgcl.inference.base import MediaInferencer
+    from mmdgcl.io.media.outputs import OutputFolder
+    from mmdgcl.io.media.sources import Frame, Source
 
     # Called once for each file. It yields rows, each with the frame that it describes.
     Handler = Callable[
@@ -41,7 +41,7 @@ def add_input_arguments(parser: argparse.ArgumentParser, every: str, cameras: bo
 
 def _keep_addresses_out_of_errors(parser: Any) -> None:
     """argparse quotes what it does not understand, and other errors quote an option's value."""
-    from mmdgcl.io.addresses import hidden
+    from mmdgcl.io.media.addresses import hidden
 
     parse, error = parser.parse_known_args, parser.error
 
@@ -81,8 +81,8 @@ def add_media_arguments(parser: argparse.ArgumentParser, cameras: bool = False) 
 
 def find_inputs(args: argparse.Namespace) -> list[Source]:
     """The inputs' files. Call it before loading a model, so that a typing slip is told at once."""
-    from mmdgcl.io.sources import find_sources
-    from mmdgcl.io.video import Sampling
+    from mmdgcl.io.media.sources import find_sources
+    from mmdgcl.io.media.video import Sampling
 
     args.every = "1" if args.every is None else args.every
     Sampling.parse(args.every)
@@ -106,9 +106,9 @@ def process_inputs(
     from tqdm import tqdm
 
     from mmdgcl.cli.main import report
-    from mmdgcl.io.outputs import OutputFolder
+    from mmdgcl.io.media.outputs import OutputFolder
+    from mmdgcl.io.media.sources import Frame
     from mmdgcl.io.records import RecordWriter, printable
-    from mmdgcl.io.sources import Frame
 
     when = {"frame": "d", "time": ".2f"} if any(source.is_video for source in sources) else {}
     records = RecordWriter(sys.stdout, args.format, {"path": "", **when, **columns})

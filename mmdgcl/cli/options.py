@@ -41,7 +41,7 @@ def add_config_arguments(parser: argparse.ArgumentParser, launcher: bool = True)
 
 
 def config_from(args: argparse.Namespace) -> "Config":
-    from mmdgcl.apis.config import load_config
+    from mmdgcl.engine.config import load_config
 
     cfg = load_config(args.config, args.cfg_options, check=True)
     if "launcher" in args:

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mmengine import dist
 
-    from mmdgcl.apis.continual import save_snapshot
+    from mmdgcl.experiments.continual.run import save_snapshot
 
     cfg = config_from(args)
     out = Path(args.out or Path(cfg.work_dir, "snapshot.safetensors"))

@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.job:
-        from mmdgcl.apis.sweep_job import run_job
+        from mmdgcl.experiments.sweep.job import run_job
 
         run_job(args.config, args.launcher)
         return 0

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from mmdgcl.compat.checkpoints import check_size
+from mmdgcl.checkpoint.reading import check_size
 from mmdgcl.errors import InputError
 from mmdgcl.io.atomic import atomic_path
 

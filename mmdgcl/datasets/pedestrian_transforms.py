@@ -5,7 +5,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 
 from mmdgcl.errors import InputError
-from mmdgcl.io.images import read_image
+from mmdgcl.io.media.images import read_image
 from mmdgcl.registry import TRANSFORMS
 
 

@@ -10,11 +10,11 @@ from mmengine.dataset import BaseDataset
 from mmdgcl.compat import mmcv_ops
 from mmdgcl.errors import InputError, MissingDataError
 from mmdgcl.functional.splits import holdout_indices
-from mmdgcl.io.box_labels import read_truth, with_image_sizes
 from mmdgcl.io.boxes import Truth, to_xyxy
-from mmdgcl.io.citypersons import in_city_folder
+from mmdgcl.io.boxes.citypersons import in_city_folder
+from mmdgcl.io.boxes.labels import read_truth, with_image_sizes
+from mmdgcl.io.boxes.yolo import read_yolo, twin_folder
 from mmdgcl.io.class_names import PERSON, find_class, is_ignore_region
-from mmdgcl.io.yolo import read_yolo, twin_folder
 from mmdgcl.registry import DATASETS
 
 

@@ -10,8 +10,8 @@ from mmengine.runner import BaseLoop, Runner
 from rich.console import Console
 from rich.table import Table
 
+from mmdgcl.accel.hardware import autocast
 from mmdgcl.errors import InputError, MissingDataError
-from mmdgcl.functional.hardware import autocast
 from mmdgcl.registry import LOOPS
 
 

@@ -9,8 +9,8 @@ from mmengine.logging import print_log
 from mmengine.optim import AmpOptimWrapper, OptimWrapper
 from torch import nn
 
+from mmdgcl.accel.hardware import autocast, has_native_bfloat16
 from mmdgcl.errors import InputError
-from mmdgcl.functional.hardware import autocast, has_native_bfloat16
 from mmdgcl.registry import OPTIM_WRAPPERS
 
 

@@ -18,7 +18,11 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.data import DataLoader
 
-from mmdgcl.compat import checkpoints, config_text, mmcv_ops
+from mmdgcl.accel.convolutions import speed_up_detector
+from mmdgcl.checkpoint import reading
+from mmdgcl.checkpoint.description import is_counter
+from mmdgcl.checkpoint.weights import load_state, read_weights
+from mmdgcl.compat import config_text, mmcv_ops
 from mmdgcl.compat.launch import init_process_group
 from mmdgcl.continual.calls import unwrapped
 from mmdgcl.engine.hooks.checkpoint import PlainCheckpointHook, SafeCheckpointHook
@@ -27,9 +31,6 @@ from mmdgcl.engine.loaders import per_process, with_holdout
 from mmdgcl.engine.work_dir import claimed, last_checkpoint
 from mmdgcl.errors import InputError
 from mmdgcl.io.atomic import atomic_path
-from mmdgcl.models.convolutions import speed_up_detector
-from mmdgcl.models.description import is_counter
-from mmdgcl.models.weights import load_state, read_weights
 from mmdgcl.registry import RUNNERS
 
 _THEIR_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
@@ -69,7 +70,7 @@ class Runner(mmengine.runner.Runner):
         return unwrapped(self)
 
     def setup_env(self, env_cfg: dict) -> None:
-        checkpoints.install()
+        reading.install()
         config_text.install()
         init_process_group(self.launcher, env_cfg.get("dist_cfg"))
         super().setup_env(env_cfg)

@@ -5,7 +5,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mmdgcl.functional.detection_scores import OTHER_SCORES, Scores
-from mmdgcl.functional.subsets import describe
+from mmdgcl.functional.metrics.subsets import describe
 
 
 def score_table(scores: Scores) -> Table:

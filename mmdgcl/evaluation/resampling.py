@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from mmdgcl.evaluation.metrics import CountMetric, MissRateMetric
-from mmdgcl.functional.miss_rate import compare, get_protocol
-from mmdgcl.functional.resampling import resampled_miss_rate
+from mmdgcl.functional.metrics.miss_rate import compare, get_protocol
+from mmdgcl.functional.metrics.resampling import resampled_miss_rate
 from mmdgcl.io.boxes import Detections, Truth, owners
 
 

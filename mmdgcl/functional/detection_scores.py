@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmdgcl.errors import InputError
-from mmdgcl.functional.box_matching import THRESHOLD, Overlaps, find_overlaps
-from mmdgcl.functional.miss_rate import (
+from mmdgcl.functional.metrics.box_matching import THRESHOLD, Overlaps, find_overlaps
+from mmdgcl.functional.metrics.miss_rate import (
     Comparison,
     Curve,
     compare,
@@ -16,7 +16,7 @@ from mmdgcl.functional.miss_rate import (
     id_ranks,
     log_average_miss_rate,
 )
-from mmdgcl.functional.subsets import SubsetSpec
+from mmdgcl.functional.metrics.subsets import SubsetSpec
 from mmdgcl.io.boxes import Detections, Truth
 
 # The scores beside MR^-2, by key.

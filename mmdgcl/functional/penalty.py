@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from mmdgcl.functional.allocation import recycled_empty
+from mmdgcl.accel.allocation import recycled_empty
 
 # Weights that the CPU takes at once, so that their shift is still in the cache when it is used.
 _CHUNK = 1 << 19

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from mmdgcl.functional.allocation import large_empty, trim_heap
+from mmdgcl.accel.allocation import large_empty, trim_heap
 
 # After making so many values, the pieces have left enough holes in the heap to give back.
 _TRIM_AFTER = 5 << 20

@@ -11,10 +11,10 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from mmdgcl.errors import InputError
-from mmdgcl.io.addresses import Camera, require_names
 from mmdgcl.io.folders import list_files
-from mmdgcl.io.labelme import XY, LabelMeFile, is_mask, outline
-from mmdgcl.io.point_matching import name_key
+from mmdgcl.io.media.addresses import Camera, require_names
+from mmdgcl.io.points.labelme import XY, LabelMeFile, is_mask, outline
+from mmdgcl.io.points.matching import name_key
 from mmdgcl.io.typed_json import decode, read_text
 
 VERSION = 1

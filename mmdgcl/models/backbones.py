@@ -11,8 +11,8 @@ from mmengine.model import BaseModule
 from torch import Tensor, nn
 from torchvision.models import vgg
 
+from mmdgcl.accel.hardware import predicts_on_cpu
 from mmdgcl.errors import InputError
-from mmdgcl.functional.hardware import predicts_on_cpu
 from mmdgcl.functional.tiles import map_bands
 from mmdgcl.registry import MODELS
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import NullFormatter
 
 from mmdgcl.errors import InputError
 from mmdgcl.functional.detection_scores import Scores
-from mmdgcl.functional.miss_rate import FPPI_POINTS, Curve
+from mmdgcl.functional.metrics.miss_rate import FPPI_POINTS, Curve
 from mmdgcl.io.atomic import atomic_path
 
 _SUFFIXES = (".png", ".pdf", ".svg", ".jpg")

@@ -2,12 +2,12 @@ import json
 
 import numpy as np
 import pytest
-from media_fixtures import save_photo
+from fixtures.media import save_photo
 from mmengine.config import Config
 
 from mmdgcl.apis.browse import browse
 from mmdgcl.errors import MissingDataError
-from mmdgcl.io.images import read_image
+from mmdgcl.io.media.images import read_image
 
 
 def detection_config(folder):

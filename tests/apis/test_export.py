@@ -3,11 +3,11 @@ import json
 import numpy as np
 import onnxruntime
 import pytest
-from counting_fixtures import ROOT, write_scene
+from fixtures.counting import ROOT, write_scene
 
-from mmdgcl.apis.counter import CountingEngine
 from mmdgcl.cli.main import main
-from mmdgcl.io.images import read_image
+from mmdgcl.inference.counting_engine import CountingEngine
+from mmdgcl.io.media.images import read_image
 
 SAMPLE = ROOT / "tests/samples/counter_v1.pth"
 

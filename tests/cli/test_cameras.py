@@ -9,14 +9,14 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from media_fixtures import picture, save_photo, save_video
-from stream_fixtures import http_camera, numbered
-from zone_fixtures import ZONES
+from fixtures.media import picture, save_photo, save_video
+from fixtures.stream import http_camera, numbered
+from fixtures.zone import ZONES
 
 from mmdgcl.apis import CountInferencer
 from mmdgcl.cli.main import main
-from mmdgcl.io import live
-from mmdgcl.io.images import image_size
+from mmdgcl.io.media import live
+from mmdgcl.io.media.images import image_size
 
 QUICK = ["--full-size", "--precision", "fp32"]
 SCENE = picture(64, 96) // 2 + np.random.default_rng(0).integers(0, 128, (64, 96, 1), np.uint8)

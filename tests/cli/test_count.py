@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from media_fixtures import picture, save_photo, save_video
+from fixtures.media import picture, save_photo, save_video
 
 from mmdgcl.apis import CountInferencer
 from mmdgcl.cli.main import main
 from mmdgcl.errors import InputError
-from mmdgcl.io.images import image_size
-from mmdgcl.io.point_folder import read_point_file
-from mmdgcl.io.video import read_video
+from mmdgcl.io.media.images import image_size
+from mmdgcl.io.media.video import read_video
+from mmdgcl.io.points.folder import read_point_file
 
 # Noise on colour, in which the counter finds a little of a crowd.
 SCENE = picture(75, 101) // 2 + np.random.default_rng(0).integers(0, 128, (75, 101, 1), np.uint8)

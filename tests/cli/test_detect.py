@@ -4,15 +4,15 @@ import json
 import numpy as np
 import pytest
 import torch
-from box_fixtures import coco_labels, write_json
-from media_fixtures import picture, save_photo, save_video
+from fixtures.box import coco_labels, write_json
+from fixtures.media import picture, save_photo, save_video
 
 from mmdgcl.apis import DetectInferencer, build_runner, load_config
 from mmdgcl.cli.main import main
 from mmdgcl.compat import mmcv_ops
 from mmdgcl.errors import InputError
-from mmdgcl.io.images import read_image
-from mmdgcl.io.video import read_video
+from mmdgcl.io.media.images import read_image
+from mmdgcl.io.media.video import read_video
 
 SIZE_HW = (96, 128)
 # A tiny detector that is trained for one step, written as MMDetection's users write theirs.

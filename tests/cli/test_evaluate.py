@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from box_fixtures import coco_labels, crowd, write_blank, write_json, write_lines
+from fixtures.box import coco_labels, crowd, write_blank, write_json, write_lines
 
 from mmdgcl.cli.main import main
 

@@ -2,8 +2,8 @@ import json
 from pathlib import Path
 
 import pytest
-from counting_fixtures import ROOT, write_scene
-from zone_fixtures import save_labelme, shape
+from fixtures.counting import ROOT, write_scene
+from fixtures.zone import save_labelme, shape
 
 from mmdgcl.apis import CountInferencer, load_config
 from mmdgcl.cli.main import main

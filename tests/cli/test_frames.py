@@ -4,18 +4,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from media_fixtures import difference, picture, save_photo, save_video
-from stream_fixtures import http_camera
-from zone_fixtures import ZONES, save_labelme, shape
+from fixtures.media import difference, picture, save_photo, save_video
+from fixtures.stream import http_camera
+from fixtures.zone import ZONES, save_labelme, shape
 
 from mmdgcl.cli.main import main
 from mmdgcl.datasets.own_points import PointsDataset
 from mmdgcl.datasets.transforms.formatting import DensityTarget, LoadScene
 from mmdgcl.functional.variety import VariedPool
-from mmdgcl.io import live
-from mmdgcl.io.images import read_image
-from mmdgcl.io.labelme import write_predictions
-from mmdgcl.io.point_folder import scan_point_folder
+from mmdgcl.io.media import live
+from mmdgcl.io.media.images import read_image
+from mmdgcl.io.points.folder import scan_point_folder
+from mmdgcl.io.points.labelme import write_predictions
 
 
 @pytest.fixture(autouse=True)

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from mmdgcl.apis.config import load_config
 from mmdgcl.cli.environment import remedy
 from mmdgcl.cli.main import main, report
+from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError
 
 COUNTER, DETECTOR, CONTINUAL = "mpcount/vgg16_sha", "ewc/r50_citypersons", "ewc/small"

@@ -1,6 +1,6 @@
 import pytest
 
-from mmdgcl.apis.config import load_config
+from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError
 
 

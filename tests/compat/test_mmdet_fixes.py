@@ -6,8 +6,8 @@ import pytest
 import torch
 from mmengine.structures import InstanceData
 
-from mmdgcl.apis.config import load_config
 from mmdgcl.compat import mmcv_ops
+from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError
 from mmdgcl.registry import MODELS
 

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from media_fixtures import save_photo
+from fixtures.media import save_photo
 
 CODE = """
 import sys

@@ -4,12 +4,12 @@ import copy
 
 import pytest
 import torch
-from detector_fixtures import retinanet, tiny_continual
+from fixtures.detector import retinanet, tiny_continual
 
-from mmdgcl.apis.continual_plan import Plan
 from mmdgcl.apis.runs import train
 from mmdgcl.compat import mmcv_ops
 from mmdgcl.continual.importance_pass import take_snapshot
+from mmdgcl.experiments.continual.plan import Plan
 from mmdgcl.registry import MODELS
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from ewc_fixtures import (
+from fixtures.ewc import (
     IMPORTANCE,
     OLD,
     STIFFNESS,

@@ -2,16 +2,16 @@ import shutil
 
 import numpy as np
 import pytest
-from counting_fixtures import write_scene, write_shanghaitech
+from fixtures.counting import write_scene, write_shanghaitech
 from hypothesis import given
 from hypothesis import strategies as st
 from mmengine.dataset import Compose, DefaultSampler
 from mmengine.registry import DefaultScope
 
-from mmdgcl.apis.config import load_config
 from mmdgcl.datasets.crowds import ShanghaiTechDataset, UCFQNRFDataset
 from mmdgcl.datasets.samplers import FullBatchSampler
 from mmdgcl.datasets.transforms import formatting, geometric, photometric
+from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError, MissingDataError
 
 

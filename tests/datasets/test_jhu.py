@@ -3,13 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fixtures.public_set import write_jhu
 from hypothesis import given
 from hypothesis import strategies as st
-from public_set_fixtures import write_jhu
 
 from mmdgcl.datasets.crowds import JHUCrowdDataset
 from mmdgcl.errors import InputError, MissingDataError
-from mmdgcl.io.jhu import read_image_labels, read_jhu_points
+from mmdgcl.io.points.jhu import read_image_labels, read_jhu_points
 
 
 @pytest.fixture

@@ -4,14 +4,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from media_fixtures import picture, save_photo
+from fixtures.media import picture, save_photo
 
 from mmdgcl.apis import CountInferencer
-from mmdgcl.apis.config import CONFIG_ROOT
 from mmdgcl.cli.main import main
 from mmdgcl.datasets.own_points import PointsDataset
+from mmdgcl.engine.config import CONFIG_ROOT
 from mmdgcl.errors import InputError
-from mmdgcl.io.images import read_image
+from mmdgcl.io.media.images import read_image
 
 
 def labelled(folder, *names):

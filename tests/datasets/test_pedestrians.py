@@ -1,5 +1,5 @@
 import pytest
-from box_fixtures import coco_labels, write_blank, write_citypersons_mat, write_json, write_lines
+from fixtures.box import coco_labels, write_blank, write_citypersons_mat, write_json, write_lines
 from mmengine.registry import DefaultScope
 
 from mmdgcl.errors import InputError, MissingDataError

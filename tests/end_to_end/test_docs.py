@@ -10,15 +10,15 @@ from importlib.metadata import requires
 
 import pytest
 import torch
-from counting_fixtures import ROOT, write_scene
-from detector_fixtures import retinanet, write_domain
-from media_fixtures import picture, save_photo, save_video
+from fixtures.counting import ROOT, write_scene
+from fixtures.detector import retinanet, write_domain
+from fixtures.media import picture, save_photo, save_video
 from mmengine.registry import Registry
 
 from mmdgcl import apis, registry
+from mmdgcl.checkpoint.description import build_described, describe
 from mmdgcl.cli.main import main, parse
 from mmdgcl.compat import mmcv_ops
-from mmdgcl.models.description import build_described, describe
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("configs/*/*.md"))]
 

@@ -9,17 +9,17 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from counting_fixtures import ROOT, write_scene
-from detector_fixtures import write_domain
+from fixtures.counting import ROOT, write_scene
+from fixtures.detector import write_domain
+from fixtures.public_set import write_public_sets
 from mmengine.config import Config
-from public_set_fixtures import write_public_sets
 
-from mmdgcl.apis.config import load_config
 from mmdgcl.apis.runs import build_runner
 from mmdgcl.apis.sweep import Sweep
+from mmdgcl.checkpoint.description import build_described, describe, is_counter
 from mmdgcl.compat import mmcv_ops
+from mmdgcl.engine.config import load_config
 from mmdgcl.engine.runner import Runner
-from mmdgcl.models.description import build_described, describe, is_counter
 from mmdgcl.models.detection.classes import parts
 from mmdgcl.registry import HOOKS
 

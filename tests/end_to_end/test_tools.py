@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from counting_fixtures import ROOT, tiny_config, write_shanghaitech
+from fixtures.counting import ROOT, tiny_config, write_shanghaitech
 
 
 def tool(name, *args, check=True, **env):

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import mmengine
 import pytest
-from counting_fixtures import ROOT, write_scene, write_shanghaitech
-from detector_fixtures import write_domain
+from fixtures.counting import ROOT, write_scene, write_shanghaitech
+from fixtures.detector import write_domain
 
-from mmdgcl.apis.config import load_config
-from mmdgcl.apis.weights import load_model
+from mmdgcl.checkpoint.models import load_model
 from mmdgcl.cli.main import main
 from mmdgcl.compat import config_text
+from mmdgcl.engine.config import load_config
 
 PAGE = (ROOT / "docs/extending.md").read_text()
 COMMANDS = [shlex.split(line) for line in re.findall(r"^mmdgcl (.*)", PAGE, re.M)]

@@ -5,12 +5,12 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import ewc_fixtures
 import numpy as np
 import pytest
 import torch
-from counting_fixtures import tiny_config, write_shanghaitech
-from ewc_fixtures import (
+from fixtures import ewc
+from fixtures.counting import tiny_config, write_shanghaitech
+from fixtures.ewc import (
     LR,
     STRENGTH,
     Awkward,
@@ -70,7 +70,7 @@ def test_under_mixed_precision_the_penalty_stays_in_float32(tmp_path, hook):
     runner = trained(tmp_path, hook, wrapper=amp)
     assert 1e-5 < np.abs(weights_of(runner) - descend()[0]).max() < 0.01
     before_last = torch.load(tmp_path / "epoch_5.pth")["state_dict"]["line.weight"].numpy()[0]
-    exact = STRENGTH / 2 * ewc_fixtures.STIFFNESS @ (before_last - 1) ** 2
+    exact = STRENGTH / 2 * ewc.STIFFNESS @ (before_last - 1) ** 2
     assert logged(runner)[-1] == pytest.approx(exact, rel=1e-6)
 
 
@@ -87,7 +87,7 @@ def test_a_resumed_run_keeps_the_old_anchor_and_refuses_another(tmp_path, hook):
 def test_two_processes_give_the_same_penalty_and_importance_as_one(tmp_path, hook):
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    subprocess.run([*launch, *local, ewc_fixtures.__file__, tmp_path], check=True, timeout=600)
+    subprocess.run([*launch, *local, ewc.__file__, tmp_path], check=True, timeout=600)
     alone = awkward_snapshot()
     for rank in range(2):
         assert np.load(tmp_path / f"weights{rank}.npy") == pytest.approx(descend()[0], abs=1e-5)
@@ -107,7 +107,7 @@ def test_two_processes_give_the_same_penalty_and_importance_as_one(tmp_path, hoo
 )
 def test_no_lambda_diverges(tmp_path, hook, optimizer, scheduler):
     options = dict(wrapper=dict(optimizer=optimizer), param_scheduler=scheduler)
-    points = ewc_fixtures.NEW * 60
+    points = ewc.NEW * 60
     runner = trained(tmp_path, hook | dict(strength=1e300), epochs=1, points=points, **options)
     assert np.abs(weights_of(runner) - 1).max() < 0.2
 

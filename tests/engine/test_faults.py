@@ -10,15 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from counting_fixtures import tiny_config, tiny_counter, write_shanghaitech
-from fault_fixtures import failing_write, train_until_killed
+from fixtures.counting import tiny_config, tiny_counter, write_shanghaitech
+from fixtures.fault import failing_write, train_until_killed
 from mmengine.fileio import LocalBackend
 from torch import nn
 
 from mmdgcl.apis import runs
-from mmdgcl.apis.config import load_config
 from mmdgcl.cli.main import main
 from mmdgcl.engine import work_dir
+from mmdgcl.engine.config import load_config
 from mmdgcl.engine.runner import synchronise_norms
 from mmdgcl.errors import InputError
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from counting_fixtures import tiny_config, write_shanghaitech
-from ewc_fixtures import (
+from fixtures.counting import tiny_config, write_shanghaitech
+from fixtures.ewc import (
     LR,
     MOMENTUM,
     NEW,

@@ -6,15 +6,15 @@ import shutil
 
 import pytest
 import torch
-from counting_fixtures import ROOT, Touch, tiny_config, write_shanghaitech
+from fixtures.counting import ROOT, Touch, tiny_config, write_shanghaitech
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mmdgcl.apis import runs
-from mmdgcl.apis.config import load_config
-from mmdgcl.apis.counter import CountingEngine
+from mmdgcl.engine.config import load_config
 from mmdgcl.engine.loaders import per_process
 from mmdgcl.errors import InputError, MissingDataError
-from mmdgcl.io.images import read_image
+from mmdgcl.inference.counting_engine import CountingEngine
+from mmdgcl.io.media.images import read_image
 
 LIVELY = {"model.density_head.activation": "softplus", "model.patch_head.threshold": 0.01}
 

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from box_fixtures import coco_labels, crowd, write_blank, write_json, write_lines
+from fixtures.box import coco_labels, crowd, write_blank, write_json, write_lines
 from mmengine.evaluator import Evaluator
 from mmengine.model import BaseModel
 from mmengine.runner import Runner

@@ -1,6 +1,6 @@
-from mmdgcl.apis.config import load_config
-from mmdgcl.functional.subsets import resolve_subsets
-from mmdgcl.io.box_labels import read_truth
+from mmdgcl.engine.config import load_config
+from mmdgcl.functional.metrics.subsets import resolve_subsets
+from mmdgcl.io.boxes.labels import read_truth
 
 
 def test_the_subsets_of_the_ewc_papers_text_on_the_real_labels(real_data):

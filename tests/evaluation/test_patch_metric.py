@@ -4,7 +4,7 @@ import torch
 
 from mmdgcl.errors import InputError
 from mmdgcl.evaluation.metrics import PatchMetric
-from mmdgcl.functional.patches import occupied_patches, patch_scores
+from mmdgcl.functional.metrics.patches import occupied_patches, patch_scores
 from mmdgcl.structures import CountMap
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from mmdgcl.evaluation.metrics import CountMetric, MissRateMetric
 from mmdgcl.evaluation.resampling import resampled
-from mmdgcl.functional.resampling import draw_images
+from mmdgcl.functional.metrics.resampling import draw_images
 
 
 def image(rng, index):

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
-from mmdgcl.functional.count_errors import count_errors
 from mmdgcl.functional.density import density_from_points
+from mmdgcl.functional.metrics.count_errors import count_errors
 from mmdgcl.functional.peaks import heads_from_cells
 from mmdgcl.functional.splits import holdout_indices
 

@@ -2,14 +2,14 @@ import math
 
 import numpy as np
 import pytest
-from box_fixtures import detections_of, person, truth_of
+from fixtures.box import detections_of, person, truth_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmdgcl.errors import InputError
-from mmdgcl.functional import box_matching
 from mmdgcl.functional.detection_scores import score_detections
-from mmdgcl.functional.subsets import SUBSETS, Subset, resolve_subsets
+from mmdgcl.functional.metrics import box_matching
+from mmdgcl.functional.metrics.subsets import SUBSETS, Subset, resolve_subsets
 
 KEY = {"citypersons": "reasonable", "crowdhuman": "mr"}
 POINTS = (0.01, 0.0178, 0.0316, 0.0562, 0.1, 0.1778, 0.3162, 0.5623, 1)

@@ -15,22 +15,22 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
-from box_fixtures import coco_labels, crowd, write_blank, write_citypersons_mat, write_json
-from counting_fixtures import ROOT
-from media_fixtures import picture, save_photo, save_video
+from fixtures.box import coco_labels, crowd, write_blank, write_citypersons_mat, write_json
+from fixtures.counting import ROOT
+from fixtures.media import picture, save_photo, save_video
 
 from mmdgcl.apis.evaluate import evaluate_files
-from mmdgcl.apis.weights import load_model
+from mmdgcl.checkpoint.models import load_model
 from mmdgcl.continual.snapshot import Snapshot
 from mmdgcl.errors import InputError
 from mmdgcl.io import mat_layout
-from mmdgcl.io.addresses import read_camera_list
-from mmdgcl.io.box_labels import read_truth
-from mmdgcl.io.images import read_image
-from mmdgcl.io.jhu import read_image_labels
+from mmdgcl.io.boxes.labels import read_truth
 from mmdgcl.io.matlab import read_mat_points, read_variables
-from mmdgcl.io.point_folder import scan_point_folder
-from mmdgcl.io.video import read_video
+from mmdgcl.io.media.addresses import read_camera_list
+from mmdgcl.io.media.images import read_image
+from mmdgcl.io.media.video import read_video
+from mmdgcl.io.points.folder import scan_point_folder
+from mmdgcl.io.points.jhu import read_image_labels
 from mmdgcl.io.zones import Zones
 
 CASES = int(os.environ.get("MMDGCL_FUZZ_CASES", 60))

@@ -3,14 +3,14 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
+from fixtures.zone import ZONES, save_labelme, shape
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.path import Path as Outline
-from zone_fixtures import ZONES, save_labelme, shape
 
 from mmdgcl.errors import InputError
 from mmdgcl.functional.polygons import polygon_mask
-from mmdgcl.io.addresses import find_cameras
+from mmdgcl.io.media.addresses import find_cameras
 from mmdgcl.io.zones import Zones
 from mmdgcl.structures import ZoneMasks
 

@@ -5,19 +5,19 @@ import pytest
 import scipy.linalg
 import timm
 import torch
-from counting_fixtures import write_scene
+from fixtures.counting import write_scene
 from PIL import Image
 from safetensors.torch import save_file
 from torch import nn
 
-from mmdgcl.apis.config import load_config
+from mmdgcl.checkpoint.description import build_described, describe
 from mmdgcl.continual.importance_pass import running_norms
+from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError
 from mmdgcl.functional.density import density_from_points
 from mmdgcl.functional.whitening import inverse_root, moments
 from mmdgcl.models.backbones import TimmBackbone
 from mmdgcl.models.counting import SelectiveWhiteningLoss
-from mmdgcl.models.description import build_described, describe
 from mmdgcl.models.norms import SwitchableWhitening2d
 
 

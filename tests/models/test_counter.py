@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 import timm
 import torch
-from counting_fixtures import tiny_counter
+from fixtures.counting import tiny_counter
 from safetensors.torch import save_file
 from scipy.stats import poisson
 from torch.utils.flop_counter import FlopCounterMode
 
-from mmdgcl.apis.config import load_config
+from mmdgcl.checkpoint.description import build_described, describe
+from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError
 from mmdgcl.functional.density import density_from_points
 from mmdgcl.models.backbones import TimmBackbone
 from mmdgcl.models.counting import BlockL1Loss, BlockPoissonLoss
-from mmdgcl.models.description import build_described, describe
 
 ALL = {"loss_density", "loss_patch", "loss_consistency"}
 

@@ -6,14 +6,14 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from counting_fixtures import yardstick
+from fixtures.counting import yardstick
 
-from mmdgcl.apis.config import load_config
-from mmdgcl.apis.counter import CountingEngine
+from mmdgcl.checkpoint.description import build_described, describe
+from mmdgcl.checkpoint.mpcount_layout import convert_published
+from mmdgcl.checkpoint.weights import load_state
+from mmdgcl.engine.config import load_config
 from mmdgcl.functional.density import density_from_points
-from mmdgcl.models.counting.published import convert_published
-from mmdgcl.models.description import build_described, describe
-from mmdgcl.models.weights import load_state
+from mmdgcl.inference.counting_engine import CountingEngine
 
 # The reference implementation's values for `seeded_state` and `inputs`.
 KNOWN = {

@@ -7,7 +7,7 @@ import torch
 
 from mmdgcl.functional.density import density_from_points
 from mmdgcl.functional.polygons import outside, polygon_mask
-from mmdgcl.io.images import read_image
+from mmdgcl.io.media.images import read_image
 from mmdgcl.registry import TRANSFORMS
 from mmdgcl.structures import CountDataSample
 

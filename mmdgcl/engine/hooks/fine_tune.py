@@ -9,10 +9,10 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from torch import Tensor, nn
 
+from mmdgcl.checkpoint.weights import load_state, read_weights
 from mmdgcl.continual.calls import unwrapped
 from mmdgcl.continual.importance_pass import running_norms
 from mmdgcl.errors import InputError
-from mmdgcl.models.weights import load_state, read_weights
 
 
 class FineTuneHook(Hook):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from mmengine.evaluator import BaseMetric
 
-from mmdgcl.functional.count_errors import count_errors
+from mmdgcl.functional.metrics.count_errors import count_errors
 from mmdgcl.registry import METRICS
 
 

@@ -11,8 +11,8 @@ from rich.console import Console
 from mmdgcl.errors import InputError
 from mmdgcl.evaluation.miss_rate_report import score_table
 from mmdgcl.functional.detection_scores import score_detections
-from mmdgcl.functional.miss_rate import get_protocol
-from mmdgcl.functional.subsets import SubsetSpec
+from mmdgcl.functional.metrics.miss_rate import get_protocol
+from mmdgcl.functional.metrics.subsets import SubsetSpec
 from mmdgcl.io.boxes import Detections, Truth, box_array, owners, to_xywh
 from mmdgcl.io.class_names import PERSON, class_key, require_class
 from mmdgcl.registry import METRICS

@@ -7,7 +7,7 @@ import numpy as np
 from mmengine.evaluator import BaseMetric
 
 from mmdgcl.errors import InputError
-from mmdgcl.functional.patches import occupied_patches, patch_confusion, patch_scores
+from mmdgcl.functional.metrics.patches import occupied_patches, patch_confusion, patch_scores
 from mmdgcl.registry import METRICS
 
 

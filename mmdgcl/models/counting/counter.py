@@ -14,9 +14,9 @@ import torch
 from mmengine.model import BaseModel
 from torch import Tensor, nn
 
+from mmdgcl.accel.convolutions import speed_up_convolutions
 from mmdgcl.errors import InputError
 from mmdgcl.functional.tiles import map_tiles
-from mmdgcl.models.convolutions import speed_up_convolutions
 from mmdgcl.registry import MODELS
 from mmdgcl.structures import CountDataSample, CountMap
 

@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmdgcl.functional.hardware import predicts_on_cpu
-from mmdgcl.functional.products import linear
+from mmdgcl.accel.hardware import predicts_on_cpu
+from mmdgcl.accel.products import linear
 from mmdgcl.registry import MODELS
 
 # Positions attended to at once in prediction, so that the attention stays in the cache.

@@ -14,8 +14,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmdgcl.accel.hardware import autocast, predicts_on_cpu
 from mmdgcl.errors import InputError
-from mmdgcl.functional.hardware import autocast, predicts_on_cpu
 from mmdgcl.functional.tiles import map_bands
 from mmdgcl.models.counting.layers import Enlarge, conv_block
 from mmdgcl.registry import MODELS

@@ -1,0 +1,1 @@
+"""Files of weights: safe reading, descriptions, published layouts and the ready models."""

@@ -1,0 +1,114 @@
+"""Opening checkpoints without running them.
+
+MMEngine 0.10 cannot open its own checkpoints on torch 2.6 and later, and 0.11 unpickles anything.
+Here only tensors, arrays and plain data are unpickled.
+"""
+
+import json
+import os
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+
+import torch
+from safetensors import safe_open
+
+from mmdgcl.checkpoint import plain_pickles
+from mmdgcl.errors import InputError
+
+# The key of the model's description, in a checkpoint's `meta` and in safetensors metadata.
+DESCRIPTION_KEY = "mmdgcl"
+# Two billion float32 weights with AdamW's state take 22 GiB.
+MAX_WEIGHTS_BYTES = 32 * 2**30
+
+
+def _read_safetensors(path: Path) -> dict[str, Any]:
+    with safe_open(path, "pt") as file:
+        stored = (file.metadata() or {}).get(DESCRIPTION_KEY)
+        state = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    return {"state_dict": state, "meta": {DESCRIPTION_KEY: json.loads(stored)} if stored else {}}
+
+
+def _read_pickle(path: Path) -> Any:
+    if plain_pickles.is_zip(path):
+        with zipfile.ZipFile(path) as archive:
+            check_size(path, sum(member.file_size for member in archive.infolist()))
+    return plain_pickles.load(path)
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > MAX_WEIGHTS_BYTES:
+        raise InputError(
+            f"{path} holds more than {MAX_WEIGHTS_BYTES >> 30} GiB; is it a file of weights?"
+        )
+
+
+def _downloaded(url: str) -> Path:
+    """The copy in torch's cache, where MMDetection keeps it too."""
+    path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
+    if not path.is_file():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            torch.hub.download_url_to_file(url, str(path))
+        except OSError as error:
+            raise InputError(
+                f"Cannot fetch {url} ({error}). Download it yourself, and give its path."
+            ) from error
+    return path
+
+
+def _read_plain(source: str | os.PathLike[str]) -> Any:
+    """What the file holds, if that is only tensors, arrays and plain data."""
+    is_url = str(source).startswith(("http://", "https://"))
+    path = _downloaded(str(source)) if is_url else Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f"{source}: no such file of weights; check the path.")
+    check_size(path, path.stat().st_size)
+    try:
+        is_safetensors = path.suffix.lower() == ".safetensors"
+        return _read_safetensors(path) if is_safetensors else _read_pickle(path)
+    except (InputError, PermissionError):
+        raise
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{path} is not a checkpoint of tensors and plain data, and was not opened because "
+            "it could run code. If you trust it, save its state_dict alone with torch.save."
+        ) from error
+    except Exception as error:  # A damaged pickle raises errors of any type.
+        raise InputError(
+            f"{path} cannot be read as weights ({type(error).__name__}); it may be cut short. "
+            "Copy or download it again."
+        ) from error
+
+
+def read_checkpoint(source: str | os.PathLike[str]) -> dict[str, Any]:
+    """A checkpoint, bare state dict or safetensors file, with `state_dict` and `meta`."""
+    loaded = _read_plain(source)
+    if isinstance(loaded, dict) and "state_dict" not in loaded:
+        loaded = {"state_dict": loaded}
+    state = loaded["state_dict"] if isinstance(loaded, dict) else None
+    if not (isinstance(state, dict) and state) or not all(
+        isinstance(key, str) and torch.is_tensor(value) for key, value in state.items()
+    ):
+        raise InputError(f"{source} holds no model weights; give a checkpoint or a state dict.")
+    for key in [key for key in state if key.startswith("module.")]:
+        state[key.removeprefix("module.")] = state.pop(key)
+    if not isinstance(loaded.get("meta"), dict):
+        loaded["meta"] = {}
+    # MMEngine executes this text when it resumes.
+    loaded["meta"].pop("config", None)
+    return loaded
+
+
+def install() -> None:
+    """Send MMEngine's own loading, such as that of an `init_cfg`, through the same reader."""
+    from mmengine.runner import CheckpointLoader, checkpoint
+
+    def load(filename: str, map_location: Any = None) -> Any:
+        return _read_plain(filename)
+
+    CheckpointLoader.register_scheme(["", "http://", "https://"], load, force=True)
+    # `torchvision://` and `open-mmlab://` look up an address, and then call this.
+    checkpoint.load_from_http = load

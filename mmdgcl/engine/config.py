@@ -1,0 +1,67 @@
+"""Configs, by path or by packaged name."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from mmdgcl.compat import config_packages
+from mmdgcl.compat.config_packages import CONFIG_ROOT
+from mmdgcl.errors import InputError
+from mmdgcl.suggestions import suggest
+
+
+def _find(config: str | os.PathLike[str]) -> Path:
+    name = os.fspath(config).removeprefix("mmdgcl::").removesuffix(".py")
+    for candidate in (Path(config), CONFIG_ROOT / f"{name}.py"):
+        if candidate.is_file():
+            return candidate
+    packaged = [
+        path.relative_to(CONFIG_ROOT).with_suffix("").as_posix()
+        for path in sorted(CONFIG_ROOT.glob("[!_]*/*.py"))
+    ]
+    # A name may lack its folder.
+    endings = {Path(each).name: each for each in packaged}
+    hint = suggest(endings.get(name, name.removeprefix("configs/")), packaged)
+    raise InputError(f"{config} is neither a config file nor a packaged name. {hint}")
+
+
+def apply_options(cfg: Config, options: Mapping[str, Any], check: bool = True) -> None:
+    """Merges `--cfg-options`. With `check`, a key that is likely to be mistyped is an error."""
+    before = cfg.to_dict()
+    try:
+        cfg.merge_from_dict(dict(options))
+    except (TypeError, LookupError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"--cfg-options: one of {', '.join(options)} leads into a plain value, or past the "
+            "items of a list. Number those from 0, or change the setting in a child config."
+        ) from error
+    if check and options:
+        from mmdgcl.engine.config_keys import check_key
+
+        for key in options:
+            check_key(key, before, cfg.to_dict())
+
+
+def load_config(
+    config: str | os.PathLike[str], options: Mapping[str, Any] | None = None, check: bool = False
+) -> Config:
+    """The config with `options`, keyed as in `--cfg-options`, and a default `work_dir`."""
+    config_packages.install()
+    path = _find(config)
+    if path.suffix not in (".py", ".json", ".yaml", ".yml"):
+        raise InputError(f"{path} is not a config; give a .py file or a packaged name first.")
+    try:
+        cfg = Config.fromfile(str(path))
+    except FileNotFoundError as error:
+        if error.filename and Path(error.filename).is_relative_to(CONFIG_ROOT):
+            _find(Path(error.filename).relative_to(CONFIG_ROOT))  # Raises, with a suggestion.
+        raise
+    except (SyntaxError, NameError, UnicodeError) as error:
+        raise InputError(f"{path} or one of its bases has a mistake: {error}; mend it.") from error
+    apply_options(cfg, options or {}, check)
+    if cfg.get("work_dir") is None:
+        cfg.work_dir = os.path.join("work_dirs", path.stem)
+    return cfg

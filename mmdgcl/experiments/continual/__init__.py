@@ -1,0 +1,1 @@
+"""Training through domains in sequence."""

@@ -1,0 +1,1 @@
+"""Training and testing over configs and seeds."""

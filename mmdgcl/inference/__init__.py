@@ -1,0 +1,1 @@
+"""The inferencers, over one base."""

@@ -1,0 +1,1 @@
+"""Photos, video, live cameras, and the files made from them."""

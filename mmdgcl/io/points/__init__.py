@@ -1,0 +1,1 @@
+"""Head points, one module a format."""

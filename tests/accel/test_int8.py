@@ -1,0 +1,42 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from fixtures.speed import needs_int8
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mmdgcl.accel.int8 import Int8Kernel, round_kernels, to_bytes
+
+
+@given(st.lists(st.floats(-1e6, 1e6, width=32), min_size=1, max_size=40))
+def test_bytes_are_within_half_a_step(numbers):
+    values = torch.tensor(numbers)[:, None]
+    rounded, scale, zero = to_bytes(values)
+    assert ((rounded.double() - zero) * scale - values).abs().max() <= 0.501 * scale
+
+
+def test_an_edge_filter_still_sums_to_zero():
+    edge = torch.tensor([0.4, 0.4, 0.4, 0.4, -3.2, 0.4, 0.4, 0.4, 0.4]).view(1, 1, 3, 3)
+    rounded = round_kernels(edge)
+    assert edge.round().sum() == -3 and rounded.sum() == 0
+    assert torch.equal(rounded, rounded.round()) and (rounded - edge).abs().max() <= 1
+
+
+@needs_int8
+@pytest.mark.parametrize(("size", "stride", "padding"), [(1, 1, 0), (3, 1, 1), (2, 2, 0)])
+@pytest.mark.parametrize("low", [0, -100, -254])
+def test_whole_numbers_are_convolved_exactly(size, stride, padding, low):
+    """The largest products are among them, which would overflow with weights of all 8 bits."""
+    torch.manual_seed(0)
+    maps = torch.randint(low, low + 255, (2, 32, 6, 8)).float()
+    weight, bias = torch.randint(-62, 63, (40, 32, size, size)).float(), torch.arange(40.0)
+    maps[0, :, 0], maps[0, :, 1], weight[:, :2] = low, low + 254, 62
+    found = Int8Kernel(weight, (stride,) * 2, (padding,) * 2, (1, 1))(maps, bias)
+    torch.testing.assert_close(found, F.conv2d(maps, weight, bias, stride, padding))
+
+
+def test_a_large_map_becomes_bytes_in_pieces_with_one_scale():
+    torch.manual_seed(0)
+    maps = torch.randint(-54, 201, (2, 32, 99, 128)).float()
+    rounded, scale, zero = to_bytes(maps.contiguous(memory_format=torch.channels_last))
+    assert (scale, zero) == (1, 54) and torch.equal(rounded, maps + 54)
