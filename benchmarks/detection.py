@@ -13,13 +13,13 @@ from mmengine.structures import InstanceData
 
 from benchmarks import inputs
 from benchmarks.inputs import Size
+from mmdgcl import compat
 from mmdgcl.apis import DetectInferencer, build_runner, evaluate_files, load_config
-from mmdgcl.compat import mmcv_ops
 from mmdgcl.compat.config_packages import CONFIG_ROOT
 from mmdgcl.functional.penalty import quadratic_penalty
 from mmdgcl.io.media.images import read_image
 
-mmcv_ops.install()
+compat.install()
 
 import mmdet.apis  # noqa: E402
 from mmdet.evaluation import CrowdHumanMetric  # noqa: E402

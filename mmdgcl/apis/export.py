@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from mmdgcl.checkpoint.description import is_counter
 from mmdgcl.checkpoint.models import load_model, save_safetensors
 from mmdgcl.errors import InputError
 from mmdgcl.inference.counting_engine import SizeRange, Weights, load_counter
 from mmdgcl.io.atomic import atomic_path
 from mmdgcl.models.counting import CrowdCounter
+from mmdgcl.tasks import is_counter
 
 ONNX_FORMAT_VERSION = 1
 

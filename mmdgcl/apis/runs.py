@@ -5,12 +5,12 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmdgcl.checkpoint.description import is_counter
 from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
 from mmdgcl.checkpoint.weights import read_weights
 from mmdgcl.engine.runner import Runner
 from mmdgcl.errors import InputError
 from mmdgcl.registry import RUNNERS
+from mmdgcl.tasks import is_counter
 
 
 def build_runner(cfg: Config) -> Runner:

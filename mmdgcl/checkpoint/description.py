@@ -19,7 +19,7 @@ from mmengine.config import ConfigDict
 from mmengine.registry import DefaultScope
 from torch import nn
 
-from mmdgcl.compat import mmcv_ops
+from mmdgcl import tasks
 from mmdgcl.errors import InputError
 from mmdgcl.registry import MODELS
 
@@ -59,11 +59,6 @@ def describe(
     classes = [classes] if isinstance(classes, str) else classes
     parts = {"model": model, "scope": scope, "classes": classes, "test_pipeline": test_pipeline}
     return {"version": VERSION, **_plain(parts)}
-
-
-def is_counter(model: object) -> bool:
-    """Whether a model's config is a counter's, which needs nothing of MMDetection."""
-    return isinstance(model, Mapping) and "density_head" in model
 
 
 def _is_registered(name: Any, registries: tuple[root.Registry, ...], scopes: list[str]) -> bool:
@@ -135,8 +130,7 @@ def check_description(description: Any, source: str) -> None:
             f"{source} has format version {description.get('version')!r}, and this release reads "
             f"version {VERSION}. Upgrade mmdgcl."
         )
-    if not is_counter(description["model"]):
-        mmcv_ops.install()
+    tasks.prepare(description["model"])
     scope = description.get("scope")
     try:
         if scope not in _SCOPES:

@@ -7,7 +7,7 @@ from typing import Any
 
 from mmengine.dataset import BaseDataset
 
-from mmdgcl.compat import mmcv_ops
+from mmdgcl import compat
 from mmdgcl.errors import InputError, MissingDataError
 from mmdgcl.functional.splits import holdout_indices
 from mmdgcl.io.boxes import Truth, to_xyxy
@@ -53,7 +53,7 @@ class PedestrianDataset(BaseDataset):
         if "img" not in prefix:
             raise InputError(f"data_prefix is {prefix}; expected dict(img='FOLDER OF IMAGES').")
         if kwargs.get("pipeline"):
-            mmcv_ops.install()  # mmdet's transforms import MMCV's ops.
+            compat.install()  # mmdet's transforms import MMCV's ops.
         super().__init__(ann_file, data_prefix=prefix, **kwargs)
 
     @property

@@ -9,8 +9,7 @@ from mmengine import registry as root
 from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, LogProcessor, Runner
 from torch.utils.data import DataLoader
 
-from mmdgcl.checkpoint.description import is_counter
-from mmdgcl.compat import mmcv_ops
+from mmdgcl import tasks
 from mmdgcl.engine.runner import DEFAULT_HOOKS
 from mmdgcl.errors import InputError
 from mmdgcl.suggestions import nearest, suggest
@@ -77,8 +76,8 @@ _REGISTRIES = {
 def _parts(path: list[str], cfg: Mapping[str, Any]) -> dict[str, Any]:
     """What a `type` at this place may name, without and with a scope."""
     scopes = ["mmdgcl"]
-    if not is_counter(cfg.get("model")):
-        mmcv_ops.install()
+    tasks.prepare(cfg.get("model"))
+    if not tasks.is_counter(cfg.get("model")):
         scopes.insert(0, "mmdet")
     parts = {}
     for parent in next((_REGISTRIES[name] for name in reversed(path) if name in _REGISTRIES), ()):

@@ -18,9 +18,9 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.data import DataLoader
 
+from mmdgcl import tasks
 from mmdgcl.accel.convolutions import speed_up_detector
 from mmdgcl.checkpoint import reading
-from mmdgcl.checkpoint.description import is_counter
 from mmdgcl.checkpoint.weights import load_state, read_weights
 from mmdgcl.compat import config_text, mmcv_ops
 from mmdgcl.compat.launch import init_process_group
@@ -78,9 +78,7 @@ class Runner(mmengine.runner.Runner):
         _started[self._timestamp] += 1
         if (number := _started[self._timestamp]) > 1:
             self._timestamp += f"_{number}"
-        # Counters skip this, since it imports MMDetection.
-        if not is_counter(self.cfg.get("model")):
-            mmcv_ops.install()
+        tasks.prepare(self.cfg.get("model"))
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         sync_bn = self.cfg.pop("sync_bn", None)

@@ -14,7 +14,6 @@ from mmengine.runner import set_random_seed
 from torch import Tensor
 
 from mmdgcl.accel.hardware import checked_device
-from mmdgcl.checkpoint.description import is_counter
 from mmdgcl.checkpoint.weights import load_state, read_weights
 from mmdgcl.engine.loaders import with_holdout
 from mmdgcl.errors import InputError, MissingDataError
@@ -25,6 +24,7 @@ from mmdgcl.io.media.images import write_image
 from mmdgcl.models.counting import CrowdCounter
 from mmdgcl.models.detection.classes import parts
 from mmdgcl.registry import DATASETS, MODELS, TRANSFORMS
+from mmdgcl.tasks import is_counter
 from mmdgcl.visualization.counter_figures import density_figure, error_mask_figure, patch_figure
 
 

@@ -15,9 +15,10 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
 from torch import nn
 
+from mmdgcl import compat
 from mmdgcl.accel.convolutions import speed_up_detector
 from mmdgcl.accel.hardware import autocast, checked_device
-from mmdgcl.checkpoint.description import build_described, building, describe, is_counter
+from mmdgcl.checkpoint.description import build_described, building, describe
 from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
 from mmdgcl.checkpoint.weights import load_state, read_weights
 from mmdgcl.compat import mmcv_ops
@@ -33,6 +34,7 @@ from mmdgcl.io.media.outputs import OutputFolder
 from mmdgcl.io.media.sources import Frame, Source
 from mmdgcl.io.records import printable
 from mmdgcl.registry import MODELS
+from mmdgcl.tasks import is_counter
 from mmdgcl.visualization.boxes import draw_boxes
 from mmdgcl.visualization.caption import draw_caption
 
@@ -201,7 +203,7 @@ def _load_detector(
         model = build_described(description, str(weights))
     else:
         # A config is the user's own code, and may name any part.
-        mmcv_ops.install()
+        compat.install()
         with DefaultScope.overwrite_default_scope(description["scope"]):
             model = MODELS.build(ConfigDict(description["model"]))
     load_state(model, checkpoint["state_dict"], weights)

@@ -7,6 +7,7 @@ import torch
 from fixtures.box import coco_labels, write_json
 from fixtures.media import picture, save_photo, save_video
 
+from mmdgcl import compat
 from mmdgcl.apis import DetectInferencer, build_runner, load_config
 from mmdgcl.cli.main import main
 from mmdgcl.compat import mmcv_ops
@@ -55,7 +56,7 @@ randomness = dict(seed=0)
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """Three photos, the config, a checkpoint of ours, and one as MMDetection saves it."""
-    mmcv_ops.install()
+    compat.install()
     root = tmp_path_factory.mktemp("site")
     names = ["photos/north/a.png", "photos/south/a.png", "photos/z.png"]
     for seed, name in enumerate(names):

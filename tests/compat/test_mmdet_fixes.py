@@ -6,7 +6,7 @@ import pytest
 import torch
 from mmengine.structures import InstanceData
 
-from mmdgcl.compat import mmcv_ops
+from mmdgcl import compat
 from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError
 from mmdgcl.registry import MODELS
@@ -14,7 +14,7 @@ from mmdgcl.registry import MODELS
 
 @pytest.fixture(autouse=True)
 def installed():
-    mmcv_ops.install()
+    compat.install()
 
 
 def test_nms_by_hand():
@@ -60,7 +60,7 @@ def test_the_focal_loss_for_cuda_by_hand():
 @pytest.fixture(scope="module")
 def detector():
     """The pedestrian R50's own heads."""
-    mmcv_ops.install()
+    compat.install()
     model = load_config("ewc/r50_crowdhuman").model
     model.backbone = dict(type="mmdgcl.TimmBackbone", name="test_resnet", out_indices=(1, 2, 3, 4))
     model.neck.in_channels = [32, 48, 192, 96]

@@ -6,8 +6,8 @@ import pytest
 import torch
 from fixtures.detector import retinanet, tiny_continual
 
+from mmdgcl import compat
 from mmdgcl.apis.runs import train
-from mmdgcl.compat import mmcv_ops
 from mmdgcl.continual.importance_pass import take_snapshot
 from mmdgcl.experiments.continual.plan import Plan
 from mmdgcl.registry import MODELS
@@ -15,7 +15,7 @@ from mmdgcl.registry import MODELS
 
 @pytest.mark.parametrize("one_stage", [False, True])
 def test_distillation_starts_at_zero_and_mas_reaches_every_layer(tmp_path, one_stage):
-    mmcv_ops.install()
+    compat.install()
     cfg = Plan.from_config(tiny_continual(tmp_path)).method_config("plain", 0)
     cfg.model = retinanet(1) if one_stage else cfg.model
     torch.save(MODELS.build(copy.deepcopy(cfg.model)).state_dict(), tmp_path / "old.pth")

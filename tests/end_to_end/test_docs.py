@@ -15,10 +15,9 @@ from fixtures.detector import retinanet, write_domain
 from fixtures.media import picture, save_photo, save_video
 from mmengine.registry import Registry
 
-from mmdgcl import apis, registry
+from mmdgcl import apis, compat, registry
 from mmdgcl.checkpoint.description import build_described, describe
 from mmdgcl.cli.main import main, parse
-from mmdgcl.compat import mmcv_ops
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("configs/*/*.md"))]
 
@@ -60,7 +59,7 @@ def desk(tmp_path, monkeypatch):
         points = write_scene(tmp_path / f"my_photos/{n}.jpg", n, 5)
         (tmp_path / f"my_photos/{n}.txt").write_text("".join(f"{x} {y}\n" for x, y in points))
     shutil.copy(ROOT / "configs/own_data/example.py", "mine.py")
-    mmcv_ops.install()
+    compat.install()
     pipeline = apis.load_config("ewc/small").test_pipeline
     description = describe(retinanet(1), "mmdgcl", ["person"], pipeline)
     state = build_described(description, "a test").state_dict()

@@ -14,14 +14,15 @@ from fixtures.detector import write_domain
 from fixtures.public_set import write_public_sets
 from mmengine.config import Config
 
+from mmdgcl import compat
 from mmdgcl.apis.runs import build_runner
 from mmdgcl.apis.sweep import Sweep
-from mmdgcl.checkpoint.description import build_described, describe, is_counter
-from mmdgcl.compat import mmcv_ops
+from mmdgcl.checkpoint.description import build_described, describe
 from mmdgcl.engine.config import load_config
 from mmdgcl.engine.runner import Runner
 from mmdgcl.models.detection.classes import parts
 from mmdgcl.registry import HOOKS
+from mmdgcl.tasks import is_counter
 
 FOLDER = ROOT / "configs"
 NAMES = [p.relative_to(FOLDER).as_posix()[:-3] for p in sorted(FOLDER.glob("[!_]*/**/*.py"))]
@@ -62,7 +63,7 @@ def site(tmp_path_factory):
         patch.setattr(Config, "pretty_text", "")
         patch.setattr(Runner, "_log_env", lambda *_: None)
         # MMEngine collects garbage for each data set; this spares it all that is imported.
-        mmcv_ops.install()
+        compat.install()
         gc.freeze()
         yield root
     gc.unfreeze()

@@ -6,8 +6,8 @@ from mmengine.model import BaseModel
 from mmengine.runner import Runner
 from mmengine.structures import InstanceData
 
+from mmdgcl import compat
 from mmdgcl.apis.evaluate import evaluate_files
-from mmdgcl.compat import mmcv_ops
 from mmdgcl.errors import InputError
 from mmdgcl.evaluation.metrics.miss_rate import META_KEYS, MissRateMetric
 
@@ -90,7 +90,7 @@ def test_mistakes_show_before_any_image():
 
 
 def test_metric_and_files_agree_with_mmdet_on_crowds(tmp_path):
-    mmcv_ops.install()
+    compat.install()
     from mmdet.evaluation import CrowdHumanMetric
 
     labels, results = crowd(30)

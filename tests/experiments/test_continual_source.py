@@ -8,8 +8,8 @@ from fixtures.detector import retinanet, tiny_continual
 from mmengine.config import Config
 from mmengine.hooks import Hook
 
+from mmdgcl import compat
 from mmdgcl.apis.runs import build_runner, train
-from mmdgcl.compat import mmcv_ops
 from mmdgcl.continual.snapshot import Snapshot
 from mmdgcl.errors import InputError
 from mmdgcl.experiments.continual.plan import Plan
@@ -22,7 +22,7 @@ CLASSES = ("car", "Pedestrian", "dog")
 
 
 def built(model):
-    mmcv_ops.install()
+    compat.install()
     return MODELS.build(copy.deepcopy(model)).eval()
 
 

@@ -16,13 +16,14 @@ from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 from mmengine.utils import apply_to
 
-from mmdgcl.checkpoint.description import describe, is_counter
+from mmdgcl.checkpoint.description import describe
 from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
 from mmdgcl.engine.loaders import pipeline_of
 from mmdgcl.engine.work_dir import LAST_CHECKPOINT, METRICS, last_checkpoint, set_aside
 from mmdgcl.errors import InputError
 from mmdgcl.io.atomic import PARTIAL_PREFIX, atomic_path
 from mmdgcl.suggestions import suggest
+from mmdgcl.tasks import is_counter
 
 
 class PlainCheckpointHook(Hook):

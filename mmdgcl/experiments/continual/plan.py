@@ -11,12 +11,12 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
-from mmdgcl.checkpoint.description import is_counter
 from mmdgcl.engine.loaders import with_holdout
 from mmdgcl.errors import InputError, MissingDataError
 from mmdgcl.functional.splits import holdout_indices
 from mmdgcl.models.detection.classes import parts
 from mmdgcl.registry import DATASETS
+from mmdgcl.tasks import is_counter
 
 SOURCE = "source"
 PLAIN = "plain"

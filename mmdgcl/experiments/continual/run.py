@@ -10,8 +10,8 @@ from mmengine import dist
 from mmengine.config import Config
 from mmengine.logging import print_log
 
+from mmdgcl import compat
 from mmdgcl.apis.continual_stages import Busy, Stages, check_hooks, save_snapshot
-from mmdgcl.checkpoint.description import is_counter
 from mmdgcl.compat.launch import init_process_group
 from mmdgcl.continual.importance_pass import check_options
 from mmdgcl.continual.snapshot import Snapshot, check_decay, check_same_estimator
@@ -20,6 +20,7 @@ from mmdgcl.experiments.continual.history import StageResult
 from mmdgcl.experiments.continual.plan import AUTO, SOURCE, Plan, hooks_of, without_average
 from mmdgcl.experiments.continual.report import ContinualResult
 from mmdgcl.experiments.continual.source import adopt_source
+from mmdgcl.tasks import is_counter
 
 __all__ = ["ContinualResult", "run_continual", "save_snapshot"]
 
@@ -140,9 +141,7 @@ def run_continual(cfg: Config) -> ContinualResult:
     init_process_group(cfg.get("launcher", "none"), cfg.get("env_cfg", {}).get("dist_cfg"))
     experiment = _Experiment(plan, Path(cfg.work_dir).resolve())
     if not is_counter(plan.base.model):
-        from mmdgcl.compat import mmcv_ops
-
-        mmcv_ops.install()
+        compat.install()
     experiment.check_ahead()
     done = experiment.run()
 

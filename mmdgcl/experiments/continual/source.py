@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from mmengine import dist
 
+from mmdgcl import compat
 from mmdgcl.apis.continual_stages import digest, exists_for_all
-from mmdgcl.checkpoint.description import describe, is_counter
+from mmdgcl.checkpoint.description import describe
 from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
 from mmdgcl.checkpoint.weights import BUNDLED, BUNDLED_PATH, load_state, read_weights
 from mmdgcl.engine.config import load_config
@@ -20,6 +21,7 @@ from mmdgcl.io.class_names import require_class
 from mmdgcl.io.digests import file_digest
 from mmdgcl.models.detection.classes import class_count, for_fine_tuning, keep_classes
 from mmdgcl.registry import MODELS
+from mmdgcl.tasks import is_counter
 
 _KEYS = ("checkpoint", "config", "snapshot", "classes", "class_names")
 
@@ -59,9 +61,7 @@ def adopt_source(plan: Plan, work_dir: Path) -> str:
     if is_counter(plan.base.model):
         return path
 
-    from mmdgcl.compat import mmcv_ops
-
-    mmcv_ops.install()
+    compat.install()
     names = _class_names(source, checkpoint["meta"], class_count(plan.base.model))
     wanted = _names(source.get("classes") or ())
     kept = sorted({require_class(name, names, path, "name one of those") for name in wanted})

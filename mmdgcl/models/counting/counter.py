@@ -42,6 +42,8 @@ class CrowdCounter(BaseModel):
         halo: The margin that a tile sees beyond what it counts; half the receptive field is exact.
     """
 
+    task = "counting"
+
     def __init__(
         self,
         backbone: Config,
