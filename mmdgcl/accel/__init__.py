@@ -1,1 +1,5 @@
-"""Every rewrite of a model for speed."""
+"""Every rewrite of a model for speed, behind `optimize`."""
+
+from mmdgcl.accel.rewrites import optimize
+
+__all__ = ["optimize"]
