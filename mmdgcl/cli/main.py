@@ -5,8 +5,12 @@ import errno
 import importlib
 import os
 import re
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NoReturn
 
 from mmdgcl import __version__
@@ -38,7 +42,10 @@ _REMEDIES = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "free some space, then go on"),
     **dict.fromkeys((errno.EACCES, errno.EROFS), "check its permissions, or use another folder"),
     errno.ENOENT: "check the path",
+    errno.ENAMETOOLONG: "use a shorter name",
 }
+# Supervisors and closing terminals send their signal twice, which must not cut the saving short.
+_GRACE_SECONDS = 10
 
 
 def report(error: BaseException | str) -> None:
@@ -59,7 +66,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
-    """The arguments, with the command as `run`. A mistake exits with its usage."""
+    """Return the arguments, with the command as `run`. A mistake exits with its usage."""
     parser = _Parser(
         prog="mmdgcl", description="Count and detect people in places that the model never saw."
     )
@@ -81,7 +88,50 @@ def parse(argv: list[str]) -> argparse.Namespace:
     return args
 
 
+class _Stopped(KeyboardInterrupt):
+    """SIGTERM or SIGHUP, as the Ctrl-C that every command already handles."""
+
+
+@contextmanager
+def _signals_as_interrupts() -> Iterator[None]:
+    pid, last = os.getpid(), -float("inf")
+
+    def stop(number: int, frame: object) -> None:
+        nonlocal last
+        if os.getpid() != pid:  # A forked worker has nothing to save.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        elif time.monotonic() - last > _GRACE_SECONDS:
+            last = time.monotonic()
+            raise _Stopped(number)
+
+    # A signal that is ignored, as under nohup, or that a host program handles, stays so.
+    taken = [
+        number
+        for name in ("SIGTERM", "SIGHUP")
+        if (number := getattr(signal, name, None))
+        and signal.getsignal(number) == signal.SIG_DFL
+        and threading.current_thread() is threading.main_thread()
+    ]
+    for number in taken:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+
+
+@_signals_as_interrupts()
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command.
+
+    Args:
+        argv: The words after `mmdgcl`. The default is the process's own.
+
+    Returns:
+        The exit code: 0, 1 for bad input, or 128 plus the number of the signal that stopped it.
+    """
     try:
         args = parse(list(sys.argv[1:] if argv is None else argv))
         code = int(args.run(args) or 0)
@@ -102,5 +152,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         report(error)
         return 1
+    except _Stopped as stopped:
+        return 128 + int(stopped.args[0])
     except KeyboardInterrupt:
         return 130

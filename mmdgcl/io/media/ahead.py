@@ -1,16 +1,5 @@
-"""Making the next item while the caller works on this one."""
+"""Goes once `inference` imports `one_ahead` from `sources`."""
 
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from mmdgcl.io.media.sources import one_ahead
 
-Item = TypeVar("Item")
-
-
-def one_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
-    """`items`, of which none may be None, from a thread. Closing this waits for that thread."""
-    with ThreadPoolExecutor(1) as pool:
-        ahead = pool.submit(next, items, None)
-        while (item := ahead.result()) is not None:
-            ahead = pool.submit(next, items, None)
-            yield item
+__all__ = ["one_ahead"]

@@ -2,13 +2,14 @@
 
 import io
 import os
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
 from mmdgcl.errors import InputError
 from mmdgcl.io.atomic import atomic_path
@@ -43,28 +44,39 @@ _UPRIGHT = {
 }
 
 
-def read_image(path: str | os.PathLike[str]) -> np.ndarray:
-    """Decode a photo as a viewer shows it. Of several pages or frames, the first is taken."""
+def read_image(path: str | os.PathLike[str] | IO[bytes]) -> np.ndarray:
+    """Decode a photo as a viewer shows it. Of several pages or frames, the first is taken.
+
+    Args:
+        path: A path, or a seekable binary file, which is read from its start and left open.
+
+    Returns:
+        Upright RGB uint8, of shape (height, width, 3).
+
+    Raises:
+        InputError: The file is missing, damaged, no image, or over `MAX_PIXELS`.
+    """
     with _opened(path) as image:
         # Pillow turns a TIFF itself while it loads it.
-        orientation = 1 if image.format == "TIFF" else _orientation(image)
+        is_tiff = image.format == "TIFF"
+        orientation = 1 if is_tiff else _orientation(image)
+        if is_tiff and image.width * image.height > (Image.MAX_IMAGE_PIXELS or np.inf):
+            # Pillow applies its own limit where it allocates a TIFF's pixels, so that is done here.
+            image.im = Image.new(image.mode, _tiff_size(image), None).im
         image.load()
         return _pixels(image, orientation)
 
 
 def image_size(path: str | os.PathLike[str]) -> tuple[int, int]:
-    """The (height, width) of `read_image(path)`, from the header alone."""
+    """Return the (height, width) of `read_image(path)`, from the header alone."""
     return image_header(path)[0]
 
 
 def image_header(path: str | os.PathLike[str]) -> tuple[tuple[int, int], int]:
-    """The upright (height, width), and the EXIF orientation (1 to 8) of the stored pixels."""
+    """Return the upright (height, width), and the stored pixels' EXIF orientation (1 to 8)."""
     with _opened(path) as image:
         orientation = _orientation(image)
-        width, height = image.size
-        if image.format == "TIFF":
-            # Whether `size` is already turned depends on Pillow's version; the tags never are.
-            width, height = image.tag_v2[256], image.tag_v2[257]  # type: ignore[attr-defined]
+        width, height = _tiff_size(image) if image.format == "TIFF" else image.size
     return ((width, height) if _UPRIGHT[orientation][2] else (height, width)), orientation
 
 
@@ -77,7 +89,11 @@ def turn_upright(xy: np.ndarray, size_hw: tuple[int, int], orientation: int) -> 
 
 
 def as_rgb(image: Any) -> np.ndarray:
-    """Bring a PIL image, or a grey, RGB or RGBA array of any depth, to `read_image`'s form."""
+    """Bring a PIL image, or a grey, RGB or RGBA array of any depth, to `read_image`'s form.
+
+    Raises:
+        InputError: Its shape, type, size or range of values is not that of an image.
+    """
     if isinstance(image, Image.Image):
         image.load()
         return _pixels(image, _orientation(image))
@@ -100,22 +116,43 @@ def as_rgb(image: Any) -> np.ndarray:
     )
 
 
-def write_image(path: str | os.PathLike[str], image: np.ndarray) -> None:
-    """Save an RGB array in the format that the suffix names."""
-    with atomic_path(path) as partial:
-        Image.fromarray(image).save(partial, quality=92)
+def write_image(path: str | os.PathLike[str], image: np.ndarray, private: bool = False) -> None:
+    """Save an RGB array in one step, replacing any file at its path.
+
+    Args:
+        path: Its suffix names the format.
+        image: RGB uint8.
+        private: Let only the file's owner read it.
+    """
+    with atomic_path(path, private) as partial:
+        encode_image(partial, image)
+
+
+def encode_image(path: str | os.PathLike[str], image: np.ndarray) -> None:
+    """Write an RGB array straight to a path, such as the temporary one of an `Output`."""
+    Image.fromarray(image).save(path, quality=92)
+
+
+def image_format(prefix: bytes) -> str | None:
+    """Return Pillow's name for the format of a file that starts with these 16 bytes, or None."""
+    for name in _formats():
+        accepts = Image.OPEN[name][1]
+        with suppress(IndexError, struct.error):
+            if accepts and accepts(prefix) is True:
+                return name
+    return None
 
 
 def check_pixels(width: int, height: int) -> None:
-    """Refuse a picture that is too large to decode."""
+    """Refuse a picture that is too large to decode.
+
+    Raises:
+        InputError: It has over `MAX_PIXELS`.
+    """
     if width * height > MAX_PIXELS:
-        raise _too_large()
-
-
-def _too_large() -> InputError:
-    return InputError(
-        f"the picture is over the limit of {MAX_PIXELS // 10**6} megapixels; shrink or split it"
-    )
+        raise InputError(
+            f"the picture is over the limit of {MAX_PIXELS // 10**6} megapixels; shrink or split it"
+        )
 
 
 @cache
@@ -124,34 +161,48 @@ def _formats() -> list[str]:
 
     pillow_heif.register_heif_opener()
     Image.init()
-    # Pillow's own limit is below what phones take.
-    if Image.MAX_IMAGE_PIXELS is not None:
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, 2 * MAX_PIXELS)
     return [name for name in _FORMATS if name in Image.OPEN]
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+def _opened(path: str | os.PathLike[str] | IO[bytes]) -> Iterator[Image.Image]:
     """Open an image; whatever fails within the block is told as a fault of that file."""
-    formats = _formats()
+    _formats()  # A broken installation is no fault of the file.
+    name = f"{path}: " if isinstance(path, str | os.PathLike) else ""
     try:
-        with open(path, "rb") as file, Image.open(file, formats=formats) as image:
+        with ExitStack() as stack:
+            if isinstance(path, str | os.PathLike):
+                file: IO[bytes] = stack.enter_context(open(path, "rb"))
+                file = file if file.seekable() else io.BytesIO(file.read())
+            else:
+                file = path
+            file.seek(0)
+            if not (kind := image_format(prefix := file.read(16))):
+                cause = "not an image that can be read" if prefix else "the file is empty"
+                raise InputError(f"{cause}; save it again as JPEG or PNG")
+            file.seek(0)
+            # `Image.open` would apply Pillow's limit, which is the host program's to set, and is
+            # below what phones take.
+            image = stack.enter_context(Image.OPEN[kind][0](file, ""))
             check_pixels(*image.size)
             yield image
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{name}{error}") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise InputError(f"{path}: {_too_large()}") from None
-    except UnidentifiedImageError:
-        cause = "not an image that can be read" if os.path.getsize(path) else "the file is empty"
-        raise InputError(f"{path}: {cause}; save it again as JPEG or PNG") from None
+        cause = "has more megapixels than Pillow reads in this format"
+        raise InputError(f"{name}{cause}; shrink it, or save it as JPEG") from None
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise InputError(f"{path}: {error.strerror}; check the path and its permissions") from None
+        raise InputError(f"{name}{error.strerror}; check the path and its permissions") from None
     except MemoryError:
-        raise InputError(f"{path}: too little memory to decode it; shrink it") from None
+        raise InputError(f"{name}too little memory to decode it; shrink it") from None
     except Exception as error:  # The decoders raise errors of many types.
         cause = " ".join(str(error).split())
-        raise InputError(f"{path}: damaged or cut short ({cause}); copy or save it again") from None
+        raise InputError(f"{name}damaged or cut short ({cause}); copy or save it again") from None
+
+
+def _tiff_size(image: Any) -> tuple[int, int]:
+    """Whether `size` is already turned depends on Pillow's version; the tags never are."""
+    return image.tag_v2[256], image.tag_v2[257]
 
 
 def _orientation(image: Image.Image) -> int:

@@ -2,17 +2,17 @@
 
 import math
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from mmdgcl.errors import InputError
-from mmdgcl.io.atomic import atomic_path
 from mmdgcl.io.media.images import MAX_PIXELS, check_pixels
 
 # FFmpeg also opens playlists, which would have it fetch other files and addresses.
@@ -27,6 +27,11 @@ _CONTAINERS = {
 }
 VIDEO_SUFFIXES = frozenset(suffix for suffixes in _CONTAINERS.values() for suffix in suffixes)
 _TRANSPORT_PACKET_SIZES = (188, 192, 204)
+_UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600}
+
+
+class DamagedVideoError(InputError):
+    """Parts of a video could not be read. It is raised after all the frames that could."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +46,13 @@ class Sampling:
         """From a number of frames, such as 10, or of seconds, such as "0.5s"."""
         text = str(every).strip().lower()
         try:
-            step = float(text[:-1]) if text.endswith("s") else int(text)
+            timed = re.fullmatch(r"(.+?) *(s|m|min|h)", text)
+            step = float(timed[1]) * _UNITS[timed[2]] if timed else int(text)
         except ValueError:
             step = 0
         if not 0 < step < math.inf:
             raise InputError(
-                f"cannot take a frame every {text!r}; give frames (10) or seconds (2s)"
+                f"cannot take a frame every {text!r}; give frames (10) or a time (2s, 5m, 1h)"
             )
         return cls(frames=step) if isinstance(step, int) else cls(seconds=step)
 
@@ -63,7 +69,9 @@ class VideoFrame:
     progress: float  # 0 to 1; 0 throughout if the file does not state its length
 
 
-def read_video(path: str | os.PathLike[str], every: int | str = 1) -> Iterator[VideoFrame]:
+def read_video(
+    path: str | os.PathLike[str] | IO[bytes], every: int | str = 1
+) -> Iterator[VideoFrame]:
     """Yield frames as a player shows them. A damaged file raises after its last good frame."""
     import av
 
@@ -71,8 +79,13 @@ def read_video(path: str | os.PathLike[str], every: int | str = 1) -> Iterator[V
     limits = {"max_pixels": str(MAX_PIXELS)}
     options = {"format_whitelist": ",".join(_CONTAINERS), "protocol_whitelist": "file", **limits}
     time = None
+    if named := isinstance(path, str | os.PathLike):
+        file: Any = f"file:{path}"
+    else:
+        (file := path).seek(0)
+    name = f"{path}: " if named else ""
     try:
-        with av.open(f"file:{path}", options=options, metadata_errors="replace") as container:
+        with av.open(file, "r", options=options, metadata_errors="replace") as container:
             stream = picture_stream(container)
             stream.thread_type, stream.codec_context.options = "AUTO", limits
             length = (container.duration or math.inf) / av.time_base
@@ -90,12 +103,12 @@ def read_video(path: str | os.PathLike[str], every: int | str = 1) -> Iterator[V
             if time is None:
                 raise InputError("the video has no frames; copy or export it again")
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{name}{error}") from None
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise InputError(f"{path}: {error.strerror}; check the path and its permissions") from None
+        raise InputError(f"{name}{error.strerror}; check the path and its permissions") from None
     except (av.FFmpegError, EOFError):
         cause = "not a video, or one" if time is None else f"after {time:.1f} s the video is"
-        raise InputError(f"{path}: {cause} damaged or cut short; copy or export it again") from None
+        raise InputError(f"{name}{cause} damaged or cut short; copy or export it again") from None
 
 
 @contextmanager
@@ -118,8 +131,7 @@ def write_video(path: str | os.PathLike[str]) -> Iterator[Callable[[np.ndarray, 
         image = np.pad(image, ((0, image.shape[0] % 2), (0, image.shape[1] % 2), (0, 0)), "edge")
         pts = max(round(seconds / tick), last_pts + 1)
         if stream is None:
-            partial = stack.enter_context(atomic_path(path))
-            container = stack.enter_context(av.open(f"file:{partial}", "w", format="mp4"))
+            container = stack.enter_context(av.open(f"file:{path}", "w", format="mp4"))
             stream = container.add_stream("h264", options={"preset": "veryfast", "bf": "0"})
             stream.height, stream.width = image.shape[:2]
             stream.pix_fmt = "yuv420p"
@@ -131,9 +143,11 @@ def write_video(path: str | os.PathLike[str]) -> Iterator[Callable[[np.ndarray, 
         mux(frame)
 
     with ExitStack() as stack:
-        yield add
-        if stream is not None:
-            mux(None)
+        try:
+            yield add
+        finally:
+            if stream is not None:
+                mux(None)
 
 
 def picture_stream(container: Any) -> Any:

@@ -147,3 +147,16 @@ def test_a_damaged_file_gives_an_image_or_an_input_error(tmp_path_factory, suffi
         assert read_image(path).shape == (*image_header(path)[0], 3)
     except InputError as error:
         assert path.name in str(error)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("a.jpg", {}), ("a.png", {}), ("a.tif", {}), ("a.tif", {"compression": "tiff_lzw"})],
+)
+def test_pillows_own_limit_is_neither_changed_nor_applied(tmp_path, monkeypatch, name, options):
+    path = save_photo(tmp_path / name, orientation=6, **options)
+    expected = read_image(path)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+    monkeypatch.setattr(images, "_STRIP_PIXELS", 500)
+    images._formats.cache_clear()
+    assert (read_image(path) == expected).all() and Image.MAX_IMAGE_PIXELS == 1000
