@@ -7,14 +7,9 @@ from mmengine.config import Config
 
 from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
 from mmdgcl.checkpoint.weights import read_weights
-from mmdgcl.engine.runner import Runner
+from mmdgcl.engine.runner import Runner, build_runner
 from mmdgcl.errors import InputError
-from mmdgcl.registry import RUNNERS
 from mmdgcl.tasks import is_counter
-
-
-def build_runner(cfg: Config) -> Runner:
-    return RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
 
 
 def train(cfg: Config, amp: bool = False) -> Runner:

@@ -2,6 +2,8 @@
 
 Version 1 is a dict of `version`, `model` (the config's, less what only initialises it), `scope`,
 `classes` and, for detectors, `test_pipeline`. A counter's preprocessing is part of its `model`.
+Two more keys are optional, and state what was measured for exactly these weights: `count_range`, the
+numbers behind a count's range, and `min_score`, a detector's default score threshold.
 
 A description comes from a stranger's file. `Registry.get` imports any dotted name, and some of
 MMDetection's parts open or evaluate their text arguments, so all of it is checked before use.
@@ -11,15 +13,17 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from mmengine import registry as root
-from mmengine.config import ConfigDict
-from mmengine.registry import DefaultScope
+from mmengine.config import Config, ConfigDict
+from mmengine.registry import registry as lookup
 from torch import nn
 
 from mmdgcl import tasks
+from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
+from mmdgcl.compat.patching import in_scope, overridden
+from mmdgcl.config_tree import pipeline_of
 from mmdgcl.errors import InputError
 from mmdgcl.registry import MODELS
 
@@ -55,10 +59,45 @@ def describe(
     classes: Any = None,
     test_pipeline: Any = None,
 ) -> dict[str, Any]:
+    """Return the description of a model's config, as plain data."""
     # MMDetection's users write ("person") for ("person",).
     classes = [classes] if isinstance(classes, str) else classes
     parts = {"model": model, "scope": scope, "classes": classes, "test_pipeline": test_pipeline}
     return {"version": VERSION, **_plain(parts)}
+
+
+def stored_classes(meta: Mapping[str, Any]) -> Any:
+    """Return the class names in a checkpoint's `meta`, ours or MMDetection's, or None."""
+    homes = (meta.get("dataset_meta"), meta.get(DESCRIPTION_KEY))
+    found = [home.get("classes") for home in homes if isinstance(home, Mapping)]
+    # MMDetection 2, whose checkpoints fill its model zoo, wrote `CLASSES`.
+    return next(filter(None, [*found, meta.get("CLASSES")]), None)
+
+
+def describe_config(cfg: Config, classes: Any = None) -> dict[str, Any]:
+    """Return the description of a config's model, with the names of its classes."""
+    loaders = [cfg.get("test_dataloader"), cfg.get("val_dataloader")]
+    pipeline = pipeline_of(loaders) or cfg.get("test_pipeline")
+    counts = tasks.is_counter(cfg.model)
+    scope = cfg.get("default_scope") or ("mmdgcl" if counts else "mmdet")
+    return describe(cfg.model, scope, classes, None if counts else pipeline)
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e300
+
+
+def check_extras(description: Mapping[str, Any], source: str) -> dict[str, Any]:
+    """Return the optional keys that a description has, or raise `InputError` for a bad one."""
+    spread, score = description.get("count_range"), description.get("min_score")
+    if spread is not None and not (
+        isinstance(spread, dict)
+        and all(isinstance(key, str) and _is_number(value) for key, value in spread.items())
+    ):
+        raise InputError(f"The count_range of {source} is not a flat dict of finite numbers.")
+    if score is not None and not (_is_number(score) and 0 <= score <= 1):
+        raise InputError(f"The min_score of {source} is not a number from 0 to 1.")
+    return {key: description[key] for key in ("count_range", "min_score") if key in description}
 
 
 def _is_registered(name: Any, registries: tuple[root.Registry, ...], scopes: list[str]) -> bool:
@@ -122,7 +161,7 @@ def check_description(description: Any, source: str) -> None:
     """Raise unless it is safe to build; `source` names the file in messages."""
     if not isinstance(description, dict) or not isinstance(description.get("model"), dict):
         raise InputError(
-            f"{source} does not describe its model. Use it with its config, as in "
+            f"{source} does not describe its model. Give its config, with --config or as in "
             "`mmdgcl test CONFIG CHECKPOINT`."
         )
     if description.get("version") != VERSION:
@@ -130,6 +169,7 @@ def check_description(description: Any, source: str) -> None:
             f"{source} has format version {description.get('version')!r}, and this release reads "
             f"version {VERSION}. Upgrade mmdgcl."
         )
+    check_extras(description, source)
     tasks.prepare(description["model"])
     scope = description.get("scope")
     try:
@@ -153,8 +193,8 @@ def building(description: dict[str, Any], source: object) -> Iterator[None]:
     try:
         # Some parts look a name up that is not under `type`, and a registry would import it.
         with (
-            mock.patch("mmengine.registry.registry.get_object_from_string", return_value=None),
-            DefaultScope.overwrite_default_scope(description["scope"]),
+            in_scope(description["scope"]),
+            overridden(lookup, "get_object_from_string", lambda name: None),
         ):
             yield
     except Exception as error:  # The parts check their arguments each in its own way.

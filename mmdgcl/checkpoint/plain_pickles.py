@@ -6,6 +6,7 @@ numpy's own classes are not let in: their pickled state can turn any bytes into 
 import codecs
 import pickle
 import tarfile
+import threading
 import warnings
 from collections import Counter, OrderedDict
 from pathlib import Path
@@ -59,6 +60,8 @@ def _scalar(dtype: _Dtype, data: bytes) -> Any:
     return np.frombuffer(data, dtype.real)[0].item()
 
 
+# torch's allow-list belongs to the process.
+_allow_list_lock = threading.Lock()
 _ARRAY = _named("numpy", "ndarray", _Array)
 _ALLOWED = [
     # How bytes are pickled, and empty ones.
@@ -106,12 +109,12 @@ def load(path: Path) -> Any:
         module = SimpleNamespace(__name__=__name__, Unpickler=_Unpickler)
         module.load = lambda file, **options: _Unpickler(file, **options).load()
         return torch.load(path, "cpu", module, weights_only=False)
-    before = list(torch.serialization.get_safe_globals())
-    torch.serialization.add_safe_globals(_ALLOWED)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Detected pickle protocol")
+    with _allow_list_lock, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Detected pickle protocol")
+        before = list(torch.serialization.get_safe_globals())
+        torch.serialization.add_safe_globals(_ALLOWED)
+        try:
             return torch.load(path, "cpu", weights_only=True)
-    finally:
-        torch.serialization.clear_safe_globals()
-        torch.serialization.add_safe_globals(before)
+        finally:
+            torch.serialization.clear_safe_globals()
+            torch.serialization.add_safe_globals(before)

@@ -59,15 +59,23 @@ def _downloaded(url: str) -> Path:
     return path
 
 
-def _read_plain(source: str | os.PathLike[str]) -> Any:
-    """What the file holds, if that is only tensors, arrays and plain data."""
+def local_file(source: str | os.PathLike[str]) -> Path:
+    """Return the existing file that a path or an address names."""
     is_url = str(source).startswith(("http://", "https://"))
     path = _downloaded(str(source)) if is_url else Path(source).expanduser()
     if not path.is_file():
         raise InputError(f"{source}: no such file of weights; check the path.")
+    return path
+
+
+def _read_plain(source: str | os.PathLike[str]) -> Any:
+    """What the file holds, if that is only tensors, arrays and plain data."""
+    path = local_file(source)
     check_size(path, path.stat().st_size)
     try:
-        is_safetensors = path.suffix.lower() == ".safetensors"
+        with path.open("rb") as file:
+            # By its header too, since the files in the hub's cache have no suffix.
+            is_safetensors = file.read(9)[8:] == b"{" or path.suffix.lower() == ".safetensors"
         return _read_safetensors(path) if is_safetensors else _read_pickle(path)
     except (InputError, PermissionError):
         raise

@@ -7,17 +7,32 @@ from typing import Any
 from torch import Tensor, nn
 
 from mmdgcl.checkpoint.description import describe
+from mmdgcl.checkpoint.detr_layout import convert_hub_detr, is_hub_detr
 from mmdgcl.checkpoint.mpcount_layout import convert_published, is_published
-from mmdgcl.checkpoint.reading import DESCRIPTION_KEY, read_checkpoint
+from mmdgcl.checkpoint.reading import DESCRIPTION_KEY, local_file, read_checkpoint
+from mmdgcl.checkpoint.ready import BUNDLED, DETR_R50, HUB_DETR, weights_path
 from mmdgcl.errors import InputError
 
-BUNDLED = "bundled"
-BUNDLED_PATH = Path(__file__).resolve().parents[1] / "weights" / "counter.safetensors"
+BUNDLED_PATH = Path(weights_path(BUNDLED))
 
 
 def read_weights(weights: str | os.PathLike[str]) -> dict[str, Any]:
-    """A checkpoint in our layout. `"bundled"` names the packaged counter."""
-    checkpoint = read_checkpoint(BUNDLED_PATH if weights == BUNDLED else weights)
+    """Read a file, an address or a ready model, as a checkpoint in our layout.
+
+    Returns:
+        A dict with at least `state_dict` and `meta`.
+
+    Raises:
+        InputError: The file is missing or damaged, or could run code.
+    """
+    path = local_file(weights_path(weights))
+    checkpoint = read_checkpoint(path)
+    if is_hub_detr(checkpoint["state_dict"]):
+        # Other DETRs have the same keys, with other classes or strides.
+        if weights != DETR_R50:
+            HUB_DETR.check(path)
+        checkpoint["state_dict"], description = convert_hub_detr(checkpoint["state_dict"])
+        checkpoint["meta"][DESCRIPTION_KEY] = description
     if is_published(checkpoint["state_dict"]):
         checkpoint["state_dict"], model = convert_published(checkpoint["state_dict"])
         checkpoint["meta"] |= {DESCRIPTION_KEY: describe(model), "published": True}
@@ -42,5 +57,6 @@ def check_fit(model: nn.Module, state: dict[str, Tensor], source: object) -> Non
 
 
 def load_state(model: nn.Module, state: dict[str, Tensor], source: object) -> None:
+    """Load `state` into a model that it fits exactly; `source` names it in messages."""
     check_fit(model, state, source)
     model.load_state_dict(state, strict=False)

@@ -29,9 +29,17 @@ def _installed_path(package: str) -> str:
     return str(Path(spec.origin).parent)
 
 
+def find_packaged(name: str) -> Path:
+    """Return the path of `PACKAGE::folder/config.py`, for mmdgcl or an OpenMMLab package."""
+    package, _, relative = name.partition("::")
+    if package == "mmdgcl":
+        return CONFIG_ROOT / relative
+    return Path(_installed_path(package), ".mim", "configs", relative)
+
+
 def _find_base_or_ours(cfg_path: str, filename: str) -> tuple[str, str | None]:
     if cfg_path.startswith("mmdgcl::"):
-        return str(CONFIG_ROOT / cfg_path.removeprefix("mmdgcl::")), None
+        return str(find_packaged(cfg_path)), None
     return _find_base(cfg_path, filename)
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from mmengine import registry as root
@@ -10,6 +10,7 @@ from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, LogProcesso
 from torch.utils.data import DataLoader
 
 from mmdgcl import tasks
+from mmdgcl.config_tree import walk
 from mmdgcl.engine.runner import DEFAULT_HOOKS
 from mmdgcl.errors import InputError
 from mmdgcl.suggestions import nearest, suggest
@@ -96,17 +97,10 @@ def _child(node: Any, name: str) -> tuple[bool, Any]:
     return found, node[int(name)] if found else None
 
 
-def _walk(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    yield path, node
-    if isinstance(node, Mapping | list | tuple):
-        for name, child in node.items() if isinstance(node, Mapping) else enumerate(node):
-            yield from _walk(child, (*path, str(name)))
-
-
 def _check_top_level(key: str, before: Mapping[str, Any]) -> None:
     """Refuse a name that nothing reads, such as a variable that only built the config."""
     name, _, rest = key.partition(".")
-    used = list(_walk({k: v for k, v in before.items() if k in _TOP_LEVEL}))
+    used = list(walk({k: v for k, v in before.items() if k in _TOP_LEVEL}))
     if name not in before:
         places = [".".join(path) + key.removeprefix(name) for path, _ in used if name in path[-1:]]
         near = nearest(name, _TOP_LEVEL, cutoff=0.75)
@@ -143,7 +137,7 @@ def _check_new(path: list[str], name: str, old: Any, new: Any, cfg: Mapping[str,
     siblings = known | set(old or ())
     near = nearest(name, siblings, cutoff=0.8)
     # A whole new part, such as a hook, a domain or a method, may have any name.
-    is_whole = any(inner[-1:] == ("type",) for inner, _ in _walk(value))
+    is_whole = any(inner[-1:] == ("type",) for inner, _ in walk(value))
     if (is_whole and not known) or (where == "continual.methods" and value and not near):
         return
     if known or near or where == "default_hooks":

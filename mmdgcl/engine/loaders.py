@@ -1,8 +1,14 @@
-"""Rewrites of a data loader's config before MMEngine builds it."""
+"""From a config to data sets and loaders: the total batch, the holdout and the domains."""
 
-from typing import Any
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
-from mmdgcl.errors import InputError
+from mmdgcl.config_tree import parts, pipeline_of  # noqa: F401
+from mmdgcl.errors import InputError, MissingDataError
+from mmdgcl.registry import DATASETS
+
+T = TypeVar("T")
 
 
 def per_process(loader: dict[str, Any], world_size: int) -> dict[str, Any]:
@@ -23,19 +29,40 @@ def per_process(loader: dict[str, Any], world_size: int) -> dict[str, Any]:
 
 def with_holdout(node: Any, defaults: dict[str, Any] | None) -> Any:
     """Completes each data set's `holdout`, so that training and validation share one split."""
-    if defaults and isinstance(node, dict | list | tuple):
-        if isinstance(node, dict) and node.get("holdout"):
-            node["holdout"] = {**defaults, **node["holdout"]}
-        for child in node.values() if isinstance(node, dict) else node:
-            with_holdout(child, defaults)
+    for part in parts(node) if defaults else ():
+        if part.get("holdout"):
+            part["holdout"] = {**(defaults or {}), **part["holdout"]}
     return node
 
 
-def pipeline_of(node: Any) -> Any:
-    """The first pipeline in a loader's config, through domains and wrappers, or None."""
-    if isinstance(node, dict) and node.get("pipeline"):
-        return node["pipeline"]
-    if not isinstance(node, dict | list | tuple):
-        return None
-    children = node.values() if isinstance(node, dict) else node
-    return next(filter(None, map(pipeline_of, children)), None)
+def build_dataset(dataset: Mapping[str, Any], holdout: dict[str, Any] | None = None) -> Any:
+    """Build a data set from a copy of its config; `holdout` is the config's top-level one."""
+    return DATASETS.build(with_holdout(copy.deepcopy(dataset), holdout))
+
+
+def build_domains(
+    domains: Mapping[str, Any], build: Callable[[Any], T] = build_dataset
+) -> tuple[dict[str, T], dict[str, str]]:
+    """Build each domain that is on disk. One that is set to None is left out.
+
+    Args:
+        domains: Each name's data set config.
+        build: Makes a data set, or a loader, from one of those.
+
+    Returns:
+        What was built for each domain, and why each of the others was skipped.
+
+    Raises:
+        MissingDataError: No domain is on disk.
+    """
+    built, skipped = {}, {}
+    for name, dataset in domains.items():
+        try:
+            if dataset:
+                built[name] = build(dataset)
+        except MissingDataError as error:
+            skipped[name] = str(error)
+    if not built:
+        reasons = "".join(f"\n  {name}: {why}" for name, why in skipped.items())
+        raise MissingDataError(f"None of the data sets is on disk.{reasons}")
+    return built, skipped

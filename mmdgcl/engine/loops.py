@@ -11,7 +11,8 @@ from rich.console import Console
 from rich.table import Table
 
 from mmdgcl.accel.hardware import autocast
-from mmdgcl.errors import InputError, MissingDataError
+from mmdgcl.engine.loaders import build_domains
+from mmdgcl.errors import InputError
 from mmdgcl.registry import LOOPS
 
 
@@ -46,14 +47,11 @@ class _DomainLoop(BaseLoop):
                 f"Name the data sets in {self.MODE}_dataloader.domains, as domains=dict(NAME=...), "
                 f"and not in {self.MODE}_dataloader.dataset."
             )
-        self.dataloaders, self.evaluators, self.skipped = {}, {}, {}
-        for name, dataset in domains.items():
-            try:
-                loader = runner.build_dataloader({**shared, "dataset": dataset}, runner.seed)
-            except MissingDataError as error:
-                self.skipped[name] = str(error)
-                continue
-            self.dataloaders[name] = loader
+        self.dataloaders, self.skipped = build_domains(
+            domains, lambda one: runner.build_dataloader({**shared, "dataset": one}, runner.seed)
+        )
+        self.evaluators = {}
+        for name, loader in self.dataloaders.items():
             self.evaluators[name] = runner.build_evaluator(copy.deepcopy(evaluator))
             self.evaluators[name].dataset_meta = getattr(loader.dataset, "metainfo", {})
             for metric in self.evaluators[name].metrics:
@@ -61,9 +59,6 @@ class _DomainLoop(BaseLoop):
                 # writable and shared. What it calls "gpu" is the process group, gloo's too.
                 if metric.collect_device == "cpu" and metric.collect_dir is None:
                     metric.collect_device = "gpu"
-        if not self.dataloaders:
-            reasons = "".join(f"\n  {name}: {why}" for name, why in self.skipped.items())
-            raise MissingDataError(f"None of the {self.MODE} sets is on disk.{reasons}")
         self.domain = next(iter(self.dataloaders))
         super().__init__(runner, self.dataloaders[self.domain])
         runner.visualizer.dataset_meta = self.evaluator.dataset_meta

@@ -11,6 +11,7 @@ from typing import Any
 import mmengine
 import torch
 from mmengine import dist
+from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from timm.layers import convert_sync_batchnorm
@@ -21,9 +22,11 @@ from torch.utils.data import DataLoader
 from mmdgcl import tasks
 from mmdgcl.accel.convolutions import speed_up_detector
 from mmdgcl.checkpoint import reading
+from mmdgcl.checkpoint.description import describe_config
 from mmdgcl.checkpoint.weights import load_state, read_weights
 from mmdgcl.compat import config_text, mmcv_ops
 from mmdgcl.compat.launch import init_process_group
+from mmdgcl.compat.patching import without_telemetry
 from mmdgcl.continual.calls import unwrapped
 from mmdgcl.engine.hooks.checkpoint import PlainCheckpointHook, SafeCheckpointHook
 from mmdgcl.engine.hooks.run import EpochSeedHook, FiniteLossHook, MetricsFileHook
@@ -68,6 +71,12 @@ class Runner(mmengine.runner.Runner):
     @property
     def bare_model(self) -> nn.Module:
         return unwrapped(self)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """The description of the model in training, with nothing measured for earlier weights."""
+        trained = getattr(self.train_dataloader.dataset, "metainfo", {})
+        return describe_config(self.cfg, trained.get("classes"))
 
     def setup_env(self, env_cfg: dict) -> None:
         reading.install()
@@ -154,7 +163,8 @@ class Runner(mmengine.runner.Runner):
     def _init_model_weights(self) -> None:
         # A checkpoint replaces every weight, so the backbone's download would be wasted.
         if not (self._load_from or self._checkpoint_to_resume() or self._has_loaded):
-            super()._init_model_weights()
+            with without_telemetry():
+                super()._init_model_weights()
 
     def load_or_resume(self) -> None:
         """`resume` is a checkpoint, or True for the last one and, failing that, `load_from`."""
@@ -208,3 +218,8 @@ class Runner(mmengine.runner.Runner):
         if dist.is_main_process():
             with atomic_path(os.path.join(out_dir, filename)) as partial:
                 super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
+
+
+def build_runner(cfg: Config) -> Runner:
+    """Build the Runner of a config from `load_config`: ours, or that of its `runner_type`."""
+    return RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from mmengine import dist
@@ -16,14 +15,12 @@ from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 from mmengine.utils import apply_to
 
-from mmdgcl.checkpoint.description import describe
 from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
-from mmdgcl.engine.loaders import pipeline_of
+from mmdgcl.compat.patching import replaced
 from mmdgcl.engine.work_dir import LAST_CHECKPOINT, METRICS, last_checkpoint, set_aside
 from mmdgcl.errors import InputError
 from mmdgcl.io.atomic import PARTIAL_PREFIX, atomic_path
 from mmdgcl.suggestions import suggest
-from mmdgcl.tasks import is_counter
 
 
 class PlainCheckpointHook(Hook):
@@ -32,7 +29,7 @@ class PlainCheckpointHook(Hook):
     priority = "LOWEST"
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        meta, hub = checkpoint["meta"], checkpoint["message_hub"]
+        hub = checkpoint["message_hub"]
         # The log's history is in the log; here it would be pickled objects.
         hub["log_scalars"] = {}
         hub["resumed_keys"] = dict.fromkeys(hub["runtime_info"], True)
@@ -41,15 +38,8 @@ class PlainCheckpointHook(Hook):
                 checkpoint[key] = apply_to(
                     checkpoint[key], lambda x: isinstance(x, np.generic), lambda x: x.item()
                 )
-        model = runner.cfg.get("model")
-        if isinstance(model, dict):
-            loader = runner.cfg.get("test_dataloader") or runner.cfg.get("val_dataloader")
-            checkpoint["meta"][DESCRIPTION_KEY] = describe(
-                model,
-                runner.cfg.get("default_scope") or "mmengine",
-                meta.get("dataset_meta", {}).get("classes"),
-                None if is_counter(model) else pipeline_of(loader),
-            )
+        if isinstance(runner.cfg.get("model"), dict):
+            checkpoint["meta"][DESCRIPTION_KEY] = runner.description
 
 
 def _is_for_users(record: logging.LogRecord) -> bool:
@@ -91,7 +81,7 @@ class SafeCheckpointHook(CheckpointHook):
     @contextmanager
     def _deleting_last(self, runner: Runner) -> Iterator[None]:
         doomed: list[str] = []
-        with mock.patch.object(self.file_backend, "remove", doomed.append):
+        with replaced(self.file_backend, "remove", doomed.append):
             yield
         # A step that is validated twice writes its best checkpoint under the same name.
         info = runner.message_hub.runtime_info

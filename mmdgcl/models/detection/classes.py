@@ -1,23 +1,13 @@
 """Cutting a trained detector down to some of its classes."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
+from mmdgcl.config_tree import parts
 from mmdgcl.errors import InputError
-
-
-def parts(config: Any) -> Iterator[dict]:
-    """Every dict in a config, at any depth."""
-    if isinstance(config, dict):
-        yield config
-        config = list(config.values())
-    if isinstance(config, list | tuple):
-        for child in config:
-            yield from parts(child)
 
 
 def _class_wise(model: dict) -> list[dict]:
