@@ -58,8 +58,12 @@ def _checked_split(split: str, known: tuple[str, ...] = ("train", "test")) -> st
     return split
 
 
+class _PublishedCrowds(CountingDataset):
+    HOLDOUT_BY = "shuffle"
+
+
 @DATASETS.register_module()
-class ShanghaiTechDataset(CountingDataset):
+class ShanghaiTechDataset(_PublishedCrowds):
     """ShanghaiTech (Zhang et al., CVPR 2016), `part` A or B."""
 
     def __init__(self, part: str, split: str, **kwargs: Any) -> None:
@@ -80,7 +84,7 @@ class ShanghaiTechDataset(CountingDataset):
 
 
 @DATASETS.register_module()
-class UCFQNRFDataset(CountingDataset):
+class UCFQNRFDataset(_PublishedCrowds):
     """UCF-QNRF (Idrees et al., ECCV 2018)."""
 
     def __init__(self, split: str, **kwargs: Any) -> None:
@@ -95,7 +99,7 @@ class UCFQNRFDataset(CountingDataset):
 
 
 @DATASETS.register_module()
-class JHUCrowdDataset(CountingDataset):
+class JHUCrowdDataset(_PublishedCrowds):
     """JHU-Crowd++ (Sindagi et al., 2020).
 
     Args:

@@ -5,11 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mmengine.dataset import BaseDataset
-
 from mmdgcl import compat
+from mmdgcl.datasets.holdout import HoldoutDataset
 from mmdgcl.errors import InputError, MissingDataError
-from mmdgcl.functional.splits import holdout_indices
 from mmdgcl.io.boxes import Truth, to_xyxy
 from mmdgcl.io.boxes.citypersons import in_city_folder
 from mmdgcl.io.boxes.labels import read_truth, with_image_sizes
@@ -18,15 +16,13 @@ from mmdgcl.io.class_names import PERSON, find_class, is_ignore_region
 from mmdgcl.registry import DATASETS
 
 
-class PedestrianDataset(BaseDataset):
+class PedestrianDataset(HoldoutDataset):
     """Boxes from a file, with its classes matched by name to `metainfo["classes"]`.
 
     Each instance has `bbox` (x1, y1, x2, y2), `bbox_label`, `ignore_flag`, `height` and
     `visibility`. Boxes of other classes are left out. Images without people are kept.
 
     Args:
-        holdout: `dict(part="train" or "val", fraction=0.2, seed=0)` takes one side of a seeded
-            split of the file's images.
         backend_args: Must be None, as in MMDetection's configs: files are read from disk.
     """
 
@@ -38,15 +34,9 @@ class PedestrianDataset(BaseDataset):
         ann_file: str = "",
         *,
         data_prefix: Mapping[str, str] | None = None,
-        holdout: Mapping[str, Any] | None = None,
         backend_args: None = None,
         **kwargs: Any,
     ) -> None:
-        self.holdout = {"part": None, "fraction": 0.2, "seed": 0, **holdout} if holdout else None
-        if self.holdout and (len(self.holdout) > 3 or self.holdout["part"] not in ("train", "val")):
-            raise InputError(
-                f"holdout is {holdout}; expected dict(part='train' or 'val', fraction=0.2, seed=0)."
-            )
         if backend_args:
             raise InputError(f"{type(self).__name__} reads from disk; set backend_args=None.")
         prefix = dict(data_prefix or {"img": ""})
@@ -54,7 +44,7 @@ class PedestrianDataset(BaseDataset):
             raise InputError(f"data_prefix is {prefix}; expected dict(img='FOLDER OF IMAGES').")
         if kwargs.get("pipeline"):
             compat.install()  # mmdet's transforms import MMCV's ops.
-        super().__init__(ann_file, data_prefix=prefix, **kwargs)
+        super().__init__(ann_file=ann_file, data_prefix=prefix, **kwargs)
 
     @property
     def labelled_classes(self) -> tuple[str, ...]:
@@ -87,10 +77,7 @@ class PedestrianDataset(BaseDataset):
                 paths, truth.ids, truth.sizes_hw.tolist(), self._instances(truth), strict=True
             )
         ]
-        if not self.holdout:
-            return infos
-        train, val = holdout_indices(len(infos), self.holdout["fraction"], self.holdout["seed"])
-        return [infos[i] for i in (train if self.holdout["part"] == "train" else val)]
+        return self._own_part(infos)
 
     def _instances(self, truth: Truth) -> list[list[dict]]:
         classes = self._metainfo["classes"]
@@ -148,6 +135,7 @@ class PedestrianDataset(BaseDataset):
 class CityPersonsDataset(PedestrianDataset):
     """CityPersons. Riders, sitting people, groups and the like are ignore regions."""
 
+    HOLDOUT_BY = "shuffle"
     EXPECTED = (
         "CityPersons' anno_SPLIT.mat, val_gt.json or gtBboxCityPersons/SPLIT as `ann_file`, and "
         "Cityscapes' leftImg8bit/SPLIT, with a folder for each city, as data_prefix['img']"
@@ -162,6 +150,7 @@ class CityPersonsDataset(PedestrianDataset):
 class CrowdHumanDataset(PedestrianDataset):
     """CrowdHuman's full-body boxes."""
 
+    HOLDOUT_BY = "shuffle"
     EXPECTED = (
         "CrowdHuman's annotation_SPLIT.odgt as `ann_file`, and the folder Images from its "
         "archives as data_prefix['img']"

@@ -1,5 +1,6 @@
 """The rule by which class names from different files and models are the same class."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -14,6 +15,9 @@ _NEITHER = {
     IGNORE_REGION,
     *("rider", "sitting person", "other person", "person (other)", "people group", "person group"),
 }
+_MASK_WORD = re.compile(
+    r"(?<![a-z])(?<!not.)(ignor(e|ing)|exclu(de|ding|sion)|unlabell?ed|don'?t.?c(are|ount))", re.I
+)
 
 
 def class_key(name: str) -> str:
@@ -30,6 +34,11 @@ def is_person(name: str) -> bool:
 def is_ignore_region(name: str) -> bool:
     """Whether a box of this class is neither a person nor background to a pedestrian detector."""
     return class_key(name) in _NEITHER
+
+
+def is_mask(name: str) -> bool:
+    """Tell whether a label, such as `exclude mirror`, marks an area to leave out."""
+    return bool(_MASK_WORD.search(name))
 
 
 def find_class(name: str, classes: Sequence[str]) -> int | None:

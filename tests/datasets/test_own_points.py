@@ -26,11 +26,19 @@ def stems(folder, part=None, **options):
     return {Path(dataset.get_data_info(i)["img_path"]).stem for i in range(len(dataset))}
 
 
-def test_a_flat_folder_is_split_at_random(tmp_path):
-    labelled(tmp_path, *"abcde")
-    train, val = stems(tmp_path, "train"), stems(tmp_path, "val")
-    assert (len(train), len(val)) == (4, 1) and train | val == stems(tmp_path) == set("abcde")
-    assert stems(tmp_path, "val", prefer_test=True) == val
+def test_a_photo_keeps_its_side_when_others_come_and_go(tmp_path):
+    names = {f"{i:02}" for i in range(40)}
+    folder = labelled(tmp_path / "first", *names)
+    train, val = stems(folder, "train"), stems(folder, "val")
+    assert 2 < len(val) < 16 and train == names - val and stems(folder) == names
+    assert stems(folder, "val", prefer_test=True) == val
+
+    folder = labelled(folder.rename(tmp_path / "moved"), "000", "new")
+    for path in folder.glob("00.*"):
+        path.unlink()
+    assert stems(folder, "val") & names == val - {"00"}
+    dataset = PointsDataset(data_root=str(folder), holdout=dict(part="train"))
+    assert 2 < len(dataset.split_again()[1]) < 16
 
 
 def test_subfolders_make_the_split(tmp_path):

@@ -107,7 +107,7 @@ def test_holdout_splits_the_images(tmp_path):
         return [dataset.get_data_info(i)["img_id"] for i in range(len(dataset))]
 
     train, val = ids(part="train"), ids(part="val")
-    assert len(val) == 2
+    assert len(ids(part="val", by="shuffle")) == 2
     assert sorted(train + val) == list(range(1, 11))
     assert ids(part="val", seed=1) != val
     with pytest.raises(InputError, match="holdout is"):

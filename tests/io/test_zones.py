@@ -11,7 +11,7 @@ from matplotlib.path import Path as Outline
 from mmdgcl.errors import InputError
 from mmdgcl.functional.polygons import polygon_mask
 from mmdgcl.io.media.addresses import find_cameras
-from mmdgcl.io.zones import Zones
+from mmdgcl.io.zones import Zones, write_zones
 from mmdgcl.structures import ZoneMasks
 
 BOX = [[0, 0], [96, 128]]
@@ -74,7 +74,10 @@ def test_one_cameras_drawing_is_not_put_on_another(tmp_path):
 @pytest.mark.parametrize(
     ("shapes", "cause"),
     [
-        ([shape("a", BOX, "line")], "encloses nothing"),
+        ([shape("exclude", BOX, "line")], "encloses nothing"),
+        ([shape("a", BOX, "line")] * 2, "a name of its own"),
+        ([shape("a", [[0, 0], [0.5, 0.9]], "line")], "in pixels"),
+        ([shape("a", BOX, "rectangle", "capacity 1,200")], "plain digits"),
         ([shape("a", [[0, 0], [5, 5], [9, 9]])], "encloses nothing"),
         ([shape("a", [[0, 0], [0.5, 0.9]], "rectangle")], "in pixels"),
         ([shape("a", [[0, 0], [1280, 720]], "rectangle")], "does not lie on"),
@@ -92,7 +95,7 @@ def test_bad_drawings(tmp_path, shapes, cause):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"version": 1', '"version": 2', "version 2"),
+        ('"version": 1', '"version": 3', "version 3"),
         ("exclude", "excluded", "unknown field `excluded`"),
         ("12.5", "-1", "area_m2"),
         ("south", "North", "too; keep one"),
@@ -103,3 +106,40 @@ def test_bad_zones_files(tmp_path, old, new, cause):
     (tmp_path / "a.json").write_text(json.dumps(json.loads(ZONES.read_text())).replace(old, new, 1))
     with pytest.raises(InputError, match=rf"a\.json: .*{cause}"):
         Zones(tmp_path / "a.json")
+
+
+def test_version_2_has_lines_and_capacities_and_is_written_back(tmp_path):
+    sample = ZONES.with_name("zones_v2.json")
+    view = Zones(sample).find("north").scaled((256, 384))
+    assert view.name == "North" and view.lines["door"].tolist() == [[200, 256], [200, 0]]
+    assert [(len(z.polygons), z.capacity) for z in view.zones.values()] == [(1, 30), (2, None)]
+    write_zones(tmp_path / "a.json", Zones(sample).views.values())
+    assert json.loads((tmp_path / "a.json").read_text()) == json.loads(sample.read_text())
+    view.lines["dot"] = np.zeros((2, 2))
+    with pytest.raises(InputError, match="'dot' does not lie on"):
+        write_zones(tmp_path / "a.json", [view])
+    assert list(Zones(tmp_path / "a.json").find("north").lines) == ["door"]
+
+
+def test_lines_capacities_and_masks_drawn_in_labelme(tmp_path):
+    shapes = [
+        shape("door", [[90, 100], [90, 5]], "line"),
+        shape("bar", BOX, "rectangle", "12,5 m2, capacity: 30"),
+        shape("stage (capacity 8)", BOX, "rectangle"),
+        shape("exclusive lounge", BOX, "rectangle"),
+        *(shape(name, BOX, "rectangle") for name in ("exclude mirror", "TV (Ignored)", "exclude2")),
+    ]
+    view = Zones(save_labelme(tmp_path / "a.json", shapes)).find("a")
+    assert view.lines["door"].tolist() == [[90, 100], [90, 5]] and len(view.excluded) == 3
+    facts = {name: (zone.area_m2, zone.capacity) for name, zone in view.zones.items()}
+    assert facts == {"bar": (12.5, 30), "stage": (None, 8), "exclusive lounge": (None, None)}
+
+
+def test_a_named_camera_does_not_get_a_file_called_after_another(tmp_path):
+    path = save_labelme(tmp_path / "north.json", [])
+    assert Zones(path).find("monday").name == "north"
+    with pytest.raises(InputError, match=r"no zones for 'south'.*call the file south\.json"):
+        Zones(path).find("south", named=True)
+    for name in ("south", "zones", "south_gate", "IMG_0412"):
+        path = path.rename(path.with_stem(name))
+        assert Zones(path).find("south", named=True).name == name

@@ -55,6 +55,7 @@ class PointFolder:
     masks: dict[Path, list[np.ndarray]] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)  # what must be mended before training
     notes: list[str] = field(default_factory=list)  # what was unusual, and what was done with it
+    skipped: dict[str, list[Path]] = field(default_factory=dict)
 
     def require_sound(self, folder: object) -> None:
         if self.faults:
@@ -63,7 +64,11 @@ class PointFolder:
 
 
 def scan_point_folder(
-    folder: str | os.PathLike[str], labels: str | None = None, classes: Sequence[str] | None = None
+    folder: str | os.PathLike[str],
+    labels: str | None = None,
+    classes: Sequence[str] | None = None,
+    labels_are: str | None = None,
+    unlabelled_is_empty: bool = False,
 ) -> PointFolder:
     """Pair every image under `folder` with its labels, collecting faults rather than raising.
 

@@ -11,13 +11,11 @@ from msgspec import Struct
 
 from mmdgcl.errors import InputError
 from mmdgcl.io.atomic import atomic_path
-from mmdgcl.io.class_names import IGNORE_REGION, class_key
 from mmdgcl.io.typed_json import Pixels
 
 XY = tuple[float, float]
 VERSION = 1
 CHECKED_FLAG = "checked"
-_MASKS = {IGNORE_REGION, "exclude", "excluded", "unlabelled", "unlabeled"}
 
 
 class Shape(Struct, gc=False):
@@ -40,11 +38,6 @@ class LabelMeFile(Struct):
     imageWidth: Pixels | None = None
     flags: Any = None
     mmdgcl: Export | None = None
-
-
-def is_mask(label: str) -> bool:
-    """Whether a shape with this label marks an area to leave out."""
-    return class_key(label) in _MASKS
 
 
 def outline(kind: str, points: Sequence[XY]) -> np.ndarray | None:

@@ -9,7 +9,8 @@ from defusedxml import ElementTree
 from msgspec import Struct
 
 from mmdgcl.errors import InputError
-from mmdgcl.io.points.labelme import XY, LabelMeFile, is_mask, is_uncorrected, outline
+from mmdgcl.io.class_names import is_mask
+from mmdgcl.io.points.labelme import XY, LabelMeFile, is_uncorrected, outline
 from mmdgcl.io.points.labels import PointLabels
 from mmdgcl.io.typed_json import Pixels, check_size, decode, read_text
 
