@@ -2,7 +2,7 @@
 
 Version 1 is a dict of `version`, `model` (the config's, less what only initialises it), `scope`,
 `classes` and, for detectors, `test_pipeline`. A counter's preprocessing is part of its `model`.
-Two more keys are optional, and state what was measured for exactly these weights: `count_range`, the
+Two optional keys state what was measured for exactly these weights: `count_range`, the
 numbers behind a count's range, and `min_score`, a detector's default score threshold.
 
 A description comes from a stranger's file. `Registry.get` imports any dotted name, and some of

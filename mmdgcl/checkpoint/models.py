@@ -8,7 +8,7 @@ from typing import Any
 
 from mmengine.config import Config, ConfigDict
 from safetensors.torch import save
-from torch import nn
+from torch import Tensor, nn
 
 from mmdgcl import tasks
 from mmdgcl.checkpoint.description import (
@@ -70,7 +70,11 @@ def load_model(
 
 
 def save_safetensors(
-    model: nn.Module, description: dict[str, Any], path: str | os.PathLike[str], half: bool = False
+    model: nn.Module,
+    description: dict[str, Any],
+    path: str | os.PathLike[str],
+    half: bool = False,
+    extra: tuple[dict[str, Tensor], dict[str, str]] | None = None,
 ) -> None:
     """Save a model's weights with their description, whole or not at all.
 
@@ -79,6 +83,7 @@ def save_safetensors(
         description: From `load_model` for unchanged weights; `Runner.description` after training.
         path: The file to write.
         half: Store the convolutions' kernels in float16.
+        extra: More tensors, whose keys start with `moments/`, and more metadata.
     """
     check_extras(description, str(path))
     # A copy each, since safetensors refuses weights that layers share.
@@ -86,5 +91,7 @@ def save_safetensors(
         key: (value.half() if half and value.ndim == 4 else value.clone()).contiguous()
         for key, value in model.state_dict().items()
     }
+    tensors, metadata = extra or ({}, {})
     with atomic_path(path) as partial:
-        partial.write_bytes(save(state, {DESCRIPTION_KEY: json.dumps(description)}))
+        metadata = {**metadata, DESCRIPTION_KEY: json.dumps(description)}
+        partial.write_bytes(save(state | tensors, metadata))

@@ -27,7 +27,9 @@ MAX_WEIGHTS_BYTES = 32 * 2**30
 def _read_safetensors(path: Path) -> dict[str, Any]:
     with safe_open(path, "pt") as file:
         stored = (file.metadata() or {}).get(DESCRIPTION_KEY)
-        state = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        # A fine-tuned file may also hold its layers' input moments, which are no weights.
+        keys = [key for key in file.keys() if not key.startswith("moments/")]  # noqa: SIM118
+        state = {key: file.get_tensor(key) for key in keys}
     return {"state_dict": state, "meta": {DESCRIPTION_KEY: json.loads(stored)} if stored else {}}
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from mmdgcl.checkpoint.reading import local_file
 from mmdgcl.compat.patching import without_telemetry
 from mmdgcl.errors import InputError
 from mmdgcl.io.digests import file_digest
@@ -72,17 +73,15 @@ def is_ready(weights: object) -> bool:
     return isinstance(weights, str) and weights in READY
 
 
-def weights_path(weights: str | os.PathLike[str]) -> str:
-    """Return the file that `weights` stands for: a ready model's, or else `weights` itself.
+def weights_path(weights: str | os.PathLike[str]) -> Path:
+    """Return the local file behind a ready model's name, an address or a path.
 
     Raises:
-        InputError: A hub model cannot be downloaded, or its digest is wrong.
+        InputError: The file is missing or cannot be downloaded, or a hub model's digest is wrong.
     """
-    if not is_ready(weights):
-        return os.path.expanduser(weights)
-    source = READY[str(weights)]
-    if isinstance(source, Path):
-        return str(source)
+    source = READY[str(weights)] if is_ready(weights) else weights
+    if not isinstance(source, HubFile):
+        return local_file(source)
     path = source.fetch(Path(torch.hub.get_dir(), "checkpoints", f"{weights}.safetensors"))
     source.check(path)
-    return str(path)
+    return path

@@ -35,7 +35,7 @@ def _arguments(part: Any) -> set[str]:
 _TOP_LEVEL = _arguments(Runner) - {"cfg"} | {
     *("activation_checkpointing", "compile", "custom_imports", "efficient_conv_bn_eval"),
     *("find_unused_parameters", "model_wrapper_cfg", "runner_type", "sync_bn"),
-    *("continual", "holdout"),
+    *("continual", "holdout", "load_exclude", "optimize"),
 }
 _LOADER = _arguments(DataLoader) | {"domains", "num_batch_per_epoch", "total_batch_size"}
 # What a section takes besides the arguments of its `type`, if it has one.

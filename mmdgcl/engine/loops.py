@@ -13,6 +13,7 @@ from rich.table import Table
 from mmdgcl.accel.hardware import autocast
 from mmdgcl.engine.loaders import build_domains
 from mmdgcl.errors import InputError
+from mmdgcl.evaluation.domains import bind_evaluator
 from mmdgcl.registry import LOOPS
 
 
@@ -53,7 +54,9 @@ class _DomainLoop(BaseLoop):
         self.evaluators = {}
         for name, loader in self.dataloaders.items():
             self.evaluators[name] = runner.build_evaluator(copy.deepcopy(evaluator))
-            self.evaluators[name].dataset_meta = getattr(loader.dataset, "metainfo", {})
+            bind_evaluator(
+                self.evaluators[name], loader.dataset, name if len(domains) > 1 else None
+            )
             for metric in self.evaluators[name].metrics:
                 # MMEngine's default gathers through a folder in the current one, which must be
                 # writable and shared. What it calls "gpu" is the process group, gloo's too.

@@ -14,17 +14,18 @@ from mmengine import dist
 from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
+from mmengine.runner import TestLoop, ValLoop
 from timm.layers import convert_sync_batchnorm
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.utils.data import DataLoader
 
 from mmdgcl import tasks
-from mmdgcl.accel.convolutions import speed_up_detector
+from mmdgcl.accel import optimize
 from mmdgcl.checkpoint import reading
 from mmdgcl.checkpoint.description import describe_config
 from mmdgcl.checkpoint.weights import load_state, read_weights
-from mmdgcl.compat import config_text, mmcv_ops
+from mmdgcl.compat import config_text
 from mmdgcl.compat.launch import init_process_group
 from mmdgcl.compat.patching import without_telemetry
 from mmdgcl.continual.calls import unwrapped
@@ -33,6 +34,7 @@ from mmdgcl.engine.hooks.run import EpochSeedHook, FiniteLossHook, MetricsFileHo
 from mmdgcl.engine.loaders import per_process, with_holdout
 from mmdgcl.engine.work_dir import claimed, last_checkpoint
 from mmdgcl.errors import InputError
+from mmdgcl.evaluation.domains import bind_evaluator
 from mmdgcl.io.atomic import atomic_path
 from mmdgcl.registry import RUNNERS
 
@@ -57,6 +59,13 @@ def synchronise_norms(model: nn.Module) -> None:
         for name, child in parent.named_children():
             if isinstance(child, _BatchNorm) and child.training:
                 setattr(parent, name, convert_sync_batchnorm(child))
+
+
+def _bound(loop: Any) -> Any:
+    """Show the metrics of MMEngine's own loops their data set, as ours do for each domain."""
+    if isinstance(loop, ValLoop | TestLoop):
+        bind_evaluator(loop.evaluator, loop.dataloader.dataset)
+    return loop
 
 
 @RUNNERS.register_module()
@@ -92,8 +101,7 @@ class Runner(mmengine.runner.Runner):
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         sync_bn = self.cfg.pop("sync_bn", None)
         on_cpu = get_device() == "cpu"
-        if on_cpu and not mmcv_ops.is_compiled():
-            speed_up_detector(model)
+        optimize(model.to(get_device()), enabled=self.cfg.get("optimize", True))
         if self.distributed and on_cpu:
             # torch has no SyncBN on the CPU, and DDP takes no device there.
             model = revert_sync_batchnorm(model)
@@ -134,6 +142,12 @@ class Runner(mmengine.runner.Runner):
             raise InputError("A data set has no images, or fewer than a batch; check its config.")
         return built
 
+    def build_val_loop(self, loop: Any) -> Any:
+        return _bound(super().build_val_loop(loop))
+
+    def build_test_loop(self, loop: Any) -> Any:
+        return _bound(super().build_test_loop(loop))
+
     def dump_config(self) -> None:
         """Beside the log, and as in MMEngine in the work directory, unless it came from there."""
         if dist.is_main_process():
@@ -161,10 +175,24 @@ class Runner(mmengine.runner.Runner):
         return None if last[0] is None else str(last[0])
 
     def _init_model_weights(self) -> None:
-        # A checkpoint replaces every weight, so the backbone's download would be wasted.
-        if not (self._load_from or self._checkpoint_to_resume() or self._has_loaded):
-            with without_telemetry():
-                super()._init_model_weights()
+        if self._has_loaded or self._checkpoint_to_resume():
+            return
+        with without_telemetry():
+            if not self._load_from:
+                return super()._init_model_weights()
+            # A checkpoint replaces all other parts, so the backbone's download would be wasted.
+            fresh = {name.partition(".")[0] for name in self._excluded}
+            for name, part in self.bare_model.named_children():
+                if name in fresh and hasattr(part, "init_weights"):
+                    part.init_weights()
+                    for value in part.state_dict().values():
+                        dist.broadcast(value)
+
+    @property
+    def _excluded(self) -> list[str]:
+        """The layers that `load_from` leaves out, which it does only when training starts."""
+        names = self.cfg.get("load_exclude") if self.is_training else None
+        return [names] if isinstance(names, str) else list(names or ())
 
     def load_or_resume(self) -> None:
         """`resume` is a checkpoint, or True for the last one and, failing that, `load_from`."""
@@ -184,7 +212,12 @@ class Runner(mmengine.runner.Runner):
         if self._resume:
             self._prepare_to_resume(checkpoint, filename)
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
-        load_state(self.bare_model, checkpoint["state_dict"], filename)
+        load_state(
+            self.bare_model,
+            checkpoint["state_dict"],
+            filename,
+            () if self._resume else self._excluded,
+        )
         self._has_loaded = True
         self.logger.info(f"Loaded the weights in {filename}")
         return checkpoint

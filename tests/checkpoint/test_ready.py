@@ -63,7 +63,7 @@ def test_offline_it_says_what_to_fetch_and_where_to_put_it(offline, tmp_path, mo
     with pytest.raises(InputError, match="SHA-256 differs"):
         ready.weights_path("detr_r50")
     place.write_bytes(b"weights")
-    assert ready.weights_path("detr_r50") == str(place)
+    assert ready.weights_path("detr_r50") == place
 
 
 def test_detr_opens_by_its_path_and_no_other_detr_is_taken_for_it(detr_file, tmp_path):
