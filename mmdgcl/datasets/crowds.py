@@ -8,9 +8,9 @@ import numpy as np
 
 from mmdgcl.datasets.counting import CountingDataset, Scene
 from mmdgcl.errors import InputError, MissingDataError
+from mmdgcl.io.labels.jhu import read_image_labels, read_jhu_points
 from mmdgcl.io.matlab import read_mat_points
 from mmdgcl.io.media.images import IMAGE_SUFFIXES
-from mmdgcl.io.points.jhu import read_image_labels, read_jhu_points
 from mmdgcl.registry import DATASETS
 
 

@@ -9,8 +9,8 @@ from mmengine.logging import print_log
 
 from mmdgcl.datasets.counting import CountingDataset, Scene
 from mmdgcl.errors import InputError
+from mmdgcl.io.labels.matching import split_of
 from mmdgcl.io.points.folder import scan_point_folder
-from mmdgcl.io.points.matching import split_of
 from mmdgcl.registry import DATASETS
 
 

@@ -15,9 +15,9 @@ from mmdgcl.errors import InputError
 from mmdgcl.io.atomic import atomic_path
 from mmdgcl.io.class_names import is_mask
 from mmdgcl.io.folders import list_files
+from mmdgcl.io.labels.matching import name_key
 from mmdgcl.io.media.addresses import Camera, require_names
 from mmdgcl.io.points.labelme import XY, LabelMeFile, outline
-from mmdgcl.io.points.matching import name_key
 from mmdgcl.io.typed_json import decode, read_text
 
 VERSION = 2

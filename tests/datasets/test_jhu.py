@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mmdgcl.datasets.crowds import JHUCrowdDataset
 from mmdgcl.errors import InputError, MissingDataError
-from mmdgcl.io.points.jhu import read_image_labels, read_jhu_points
+from mmdgcl.io.labels.jhu import read_image_labels, read_jhu_points
 
 
 @pytest.fixture

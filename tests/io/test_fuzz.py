@@ -25,12 +25,12 @@ from mmdgcl.continual.snapshot import Snapshot
 from mmdgcl.errors import InputError
 from mmdgcl.io import mat_layout
 from mmdgcl.io.boxes.labels import read_truth
+from mmdgcl.io.labels.jhu import read_image_labels
 from mmdgcl.io.matlab import read_mat_points, read_variables
 from mmdgcl.io.media.addresses import read_camera_list
 from mmdgcl.io.media.images import read_image
 from mmdgcl.io.media.video import read_video
 from mmdgcl.io.points.folder import scan_point_folder
-from mmdgcl.io.points.jhu import read_image_labels
 from mmdgcl.io.zones import Zones
 
 CASES = int(os.environ.get("MMDGCL_FUZZ_CASES", 60))

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from mmdgcl.errors import InputError, MissingDataError
 from mmdgcl.io.folders import list_files
+from mmdgcl.io.labels.matching import ImageIndex, name_key
+from mmdgcl.io.labels.tables import _SEPARATORS, _TITLE_LINES, _data_rows, _numbers
 from mmdgcl.io.media.images import IMAGE_SUFFIXES
-from mmdgcl.io.points.matching import ImageIndex, name_key
-from mmdgcl.io.points.tables import _SEPARATORS, _TITLE_LINES, _data_rows, _numbers
 from mmdgcl.io.typed_json import read_text
 
 MAX_COUNT = 1_000_000

@@ -12,11 +12,11 @@ import numpy as np
 from mmdgcl.errors import InputError, MissingDataError
 from mmdgcl.io.class_names import class_key
 from mmdgcl.io.folders import list_files
+from mmdgcl.io.labels.matching import ImageIndex
+from mmdgcl.io.labels.tables import read_point_table
 from mmdgcl.io.matlab import read_mat_points
 from mmdgcl.io.media.images import IMAGE_SUFFIXES, image_header, read_image, turn_upright
 from mmdgcl.io.points.labels import PointLabels
-from mmdgcl.io.points.matching import ImageIndex
-from mmdgcl.io.points.tables import read_point_table
 from mmdgcl.io.points.tools import read_cvat, read_point_json
 from mmdgcl.io.typed_json import check_size
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmdgcl.errors import InputError
-from mmdgcl.io.points.tables import read_point_table
+from mmdgcl.io.labels.tables import read_point_table
 from mmdgcl.io.typed_json import read_text
 
 WEATHERS = ("clear", "fog", "rain", "snow")

@@ -1,0 +1,1 @@
+"""Label files of every format, one module a format, behind the table in `formats`."""
