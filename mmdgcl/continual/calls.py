@@ -9,15 +9,16 @@ from torch import nn
 
 
 def unwrapped(runner: Runner) -> nn.Module:
+    """Return the Runner's model without its distributed wrapper."""
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
 def is_loss_call(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    """Whether these are the arguments of `model(inputs, data_samples, mode="loss")`."""
+    """Return whether these are the arguments of `model(inputs, data_samples, mode="loss")`."""
     return kwargs.get("mode", args[2] if len(args) > 2 else None) == "loss"
 
 
 def call_arguments(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    """The `inputs` and `data_samples` of a call of the model."""
+    """Return the `inputs` and `data_samples` of a call of the model."""
     call = dict(zip(("inputs", "data_samples"), args, strict=False), **kwargs)
     return call["inputs"], call.get("data_samples")

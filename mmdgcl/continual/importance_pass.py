@@ -1,4 +1,4 @@
-"""One pass over the old images that measures importance and changes nothing.
+"""One pass over the old images that measures importances and moments, and changes nothing.
 
 Each image goes through the model alone, under a seed of its own, so the result does not depend on
 the batch size, the loader's workers or the number of processes.
@@ -16,39 +16,44 @@ import torch
 from mmengine import dist
 from mmengine.model import BaseModel
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _NormBase
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
+from mmdgcl.compat.checkpointing import use_non_reentrant_checkpoints
 from mmdgcl.compat.lone_process import as_lone_process
+from mmdgcl.continual.layers import MomentRecorder, running_norms, trained_weights, weight_digest
 from mmdgcl.continual.outputs import adapter_for
-from mmdgcl.continual.snapshot import Snapshot
+from mmdgcl.continual.snapshot import NO_IMPORTANCE, Snapshot
 from mmdgcl.errors import InputError
 from mmdgcl.functional.importance import DEFAULT_ESTIMATOR, ImportanceSums, get_estimator
 
 # The scale of an importance without labels is one number, so a few images give it.
 SCALE_IMAGES = 24
-
-
-def running_norms(model: nn.Module) -> list[nn.Module]:
-    """The layers whose statistics move in training mode, out of any penalty's reach."""
-    return [m for m in model.modules() if isinstance(m, _NormBase) and m.track_running_stats]
+DEFAULT_RANK = 256
 
 
 def check_options(
-    estimator: str = DEFAULT_ESTIMATOR, max_images: int | None = None, seed: int = 0
+    estimator: str = DEFAULT_ESTIMATOR,
+    max_images: int | None = None,
+    seed: int = 0,
+    rank: int = DEFAULT_RANK,
 ) -> None:
-    """Refuse options that `take_snapshot` would, before any time is spent."""
-    get_estimator(estimator)
+    """Raise the `InputError` that `take_snapshot` would for these options, but at once."""
+    if estimator != NO_IMPORTANCE:
+        get_estimator(estimator)
     if max_images is not None and max_images < 1:
         raise InputError(f"max_images is {max_images}; give at least 1, or leave it out for all.")
+    least = int(estimator == NO_IMPORTANCE)
+    if not (isinstance(rank, int) and rank >= least):
+        raise InputError(f"The rank is {rank!r}; give a whole number of at least {least}.")
 
 
-def _seed_image(seed: int, index: int, purpose: int) -> None:
+def _seed_image(seed: int, index: int, purpose: int) -> int:
     value = int(np.random.SeedSequence([seed, index, purpose]).generate_state(1)[0])
     random.seed(value)
     np.random.seed(value)
     torch.manual_seed(value)
+    return value
 
 
 class _SeededImages(Dataset):
@@ -92,7 +97,8 @@ def _left_as_found(model: nn.Module, device: torch.device) -> Iterator[None]:
 
 
 def _objective(model: BaseModel, batch: Any, of_outputs: bool) -> Tensor:
-    data = model.data_preprocessor(batch, True)
+    # Without the augmentations of whole batches, which depend on the step and the other images.
+    data = model.data_preprocessor(batch, False)
     if not of_outputs:
         return model.parse_losses(model._run_forward(data, mode="loss"))[0]
     outputs = adapter_for(model)(model, data["inputs"], data.get("data_samples"))
@@ -105,18 +111,31 @@ def take_snapshot(
     estimator: str = DEFAULT_ESTIMATOR,
     max_images: int | None = None,
     seed: int = 0,
+    rank: int = DEFAULT_RANK,
+    progress: bool = True,
 ) -> Snapshot:
-    """Measure the trainable weights of an unwrapped MMEngine model on the images of `loader`.
+    """Measure the importances and input moments of a model's trainable weights.
 
-    Of the loader only the data set, the collate function and the number of workers are used.
-    `max_images` takes a random subset. Every process must call this, and each gets the result.
+    Every process must call this, and each gets the result.
+
+    Args:
+        model: An unwrapped MMEngine model. It is left as it was.
+        loader: Only its data set, collate function and number of workers are used.
+        estimator: A key of `ESTIMATORS`, or `"none"` for moments alone, which reads no labels.
+        max_images: Use a random subset of this size.
+        seed: For that subset, augmentation and sampling.
+        rank: The directions to keep of each layer's moments; 0 keeps no moments.
+        progress: Show a progress bar.
+
+    Raises:
+        InputError: An option is wrong, there are no images, or the loss is not finite.
     """
-    check_options(estimator, max_images)
+    check_options(estimator, max_images, seed, rank)
     chosen = np.random.RandomState(seed).permutation(len(loader.dataset))[:max_images].tolist()  # type: ignore[arg-type]
     if not chosen:
         raise InputError("The old data set has no images; check train_dataloader.dataset.")
-    rank, world_size = dist.get_dist_info()
-    mine = chosen[rank::world_size]
+    process, world_size = dist.get_dist_info()
+    mine = chosen[process::world_size]
     images = DataLoader(
         _SeededImages(loader.dataset, seed),
         sampler=mine,
@@ -124,38 +143,48 @@ def take_snapshot(
         num_workers=loader.num_workers,
     )
     device = next(model.parameters()).device
-    with _left_as_found(model, device):
+    use_non_reentrant_checkpoints(model)
+    with _left_as_found(model, device), torch.autocast(device.type, enabled=False):
         # Training mode, since some heads scale their outputs otherwise; but statistics stay put.
         model.train()
         for norm in running_norms(model):
             norm.eval()
-        weights = {name: w for name, w in model.named_parameters() if w.requires_grad}
-        sums = ImportanceSums(list(weights.values()), estimator)
+        weights = trained_weights(model)
+        recorder = MomentRecorder(model, weights, rank)
+        measured = {} if estimator == NO_IMPORTANCE else weights
+        sums = ImportanceSums(list(measured.values()), estimator if measured else "mas")
         # Buffers differ among processes, and the checkpoint holds those of the first.
         buffers = _copy_buffers(model)
         for buffer in buffers.values():
             dist.broadcast(buffer)
-        progress = tqdm(images, desc="Importance", unit="image", disable=rank != 0)
-        with as_lone_process(), torch.enable_grad(), torch.autocast(device.type, enabled=False):
-            for batch, index in zip(progress, mine, strict=True):
-                _seed_image(seed, index, purpose=1)
+        bar = tqdm(images, desc="Snapshot", unit="image", disable=process != 0 or not progress)
+        with as_lone_process(), torch.set_grad_enabled(bool(measured)):
+            for batch, index in zip(bar, mine, strict=True):
                 _set_buffers(model, buffers)
-                loss = _objective(model, batch, sums.estimator.of_outputs)
+                with recorder.recording(_seed_image(seed, index, purpose=1)):
+                    loss = _objective(model, batch, sums.estimator.of_outputs)
                 if not math.isfinite(value := loss.item()):
                     raise InputError(
                         f"The loss on image {index} of the old data is {value}; check that "
                         "image's labels, and that the checkpoint's training did not diverge."
                     )
-                sums.add(
-                    value, torch.autograd.grad(loss, list(weights.values()), allow_unused=True)
-                )
-    sums.reduce(dist.all_reduce)
+                if measured:
+                    found = torch.autograd.grad(loss, list(measured.values()), allow_unused=True)
+                    factor = sums.add(value, found)
+                    recorder.add_gradients(dict(zip(measured, found, strict=True)), factor)
+        sums.reduce(dist.all_reduce)
+        for total in recorder.sums():
+            dist.all_reduce(total)
+        inputs, outputs = recorder.result()
     snapshot = Snapshot(
-        {name: w.detach().to("cpu", torch.float32, copy=True) for name, w in weights.items()},
-        {name: tensor.cpu() for name, tensor in zip(weights, sums.importance(), strict=True)},
+        {name: w.detach().to("cpu", torch.float32, copy=True) for name, w in measured.items()},
+        {name: tensor.cpu() for name, tensor in zip(measured, sums.importance(), strict=True)},
         sums.curvature(),
         estimator,
         len(chosen),
+        inputs,
+        outputs,
+        {name: weight_digest(weights[name]) for name in inputs},
     )
     if fault := snapshot.fault():
         raise InputError(f"No snapshot was taken: {fault}. Check the weights and the old labels.")
@@ -169,7 +198,7 @@ def scaled_on_new_images(
 
     With no `snapshot` all weights are equally important, which is L2 to the old weights.
     """
-    probe = take_snapshot(model, loader, max_images=SCALE_IMAGES, seed=seed)
+    probe = take_snapshot(model, loader, max_images=SCALE_IMAGES, seed=seed, rank=0)
     if snapshot is not None:
         return replace(snapshot, curvature=snapshot.curvature * probe.curvature)
     ones = {name: torch.ones_like(anchor) for name, anchor in probe.anchors.items()}

@@ -5,7 +5,7 @@ loss's forward pass. `regions` are the places at which outputs are read; a secon
 given the first one's regions puts out tensors of the same shapes and meaning.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +13,8 @@ from torch import Tensor, nn
 
 
 class Outputs(NamedTuple):
+    """A model's predictions and features on a batch, and the regions that they were read at."""
+
     predictions: list[Tensor]
     features: list[Tensor]
     regions: Tensor | None = None
@@ -34,14 +36,17 @@ class AnyModel:
     """Whatever `mode="tensor"` returns."""
 
     def trunk(self, model: Any) -> nn.Module | None:
+        """Return the first part of the model, if it can be split."""
         return None
 
     def trunk_input(self, model: Any, inputs: Any) -> Any:
+        """Return what the trunk is called with."""
         return inputs
 
     def after_trunk(
         self, model: Any, found: Any, samples: Any, regions: Tensor | None = None
     ) -> Outputs:
+        """Return the outputs, from what the trunk has `found`."""
         return Outputs(_tensors(model.forward(found, samples, mode="tensor")), [])
 
     def __call__(self, model: Any, inputs: Any, samples: Any) -> Outputs:
@@ -70,6 +75,22 @@ class Counter(AnyModel):
         return Outputs(predictions, [feature])
 
 
+def _scores_and_boxes(head: Any, dense: Sequence[Sequence[Tensor]]) -> Iterator[list[Tensor]]:
+    """For each level of a dense head: (batch, classes, ...) scores, and (batch, 4, ...) offsets."""
+    for maps in zip(*dense, strict=True):
+        scores, *rest = (each.float() for each in maps)
+        if not rest:
+            # YOLOv3 gives one map, with each anchor's box, objectness and classes in turn.
+            anchors = scores.unflatten(1, (-1, head.num_attrib)).transpose(1, 2)
+            scores, rest = anchors[:, 5:], [anchors[:, :4], anchors[:, 4:5]]
+        scores = scores.sigmoid()
+        # Objectness and centre-ness multiply the score, as they do in prediction.
+        for factor in rest[1:]:
+            if factor.shape[1] == 1:
+                scores = scores * factor.sigmoid()
+        yield [scores, rest[0]]
+
+
 class Detector(AnyModel):
     """Scores, and box offsets weighted by them, of the dense head and of the first RoI stage."""
 
@@ -83,9 +104,10 @@ class Detector(AnyModel):
     ) -> Outputs:
         levels = model.neck(found) if model.with_neck else found
         two_stage = hasattr(model, "roi_head")
-        dense = (model.rpn_head if two_stage else model.bbox_head)(levels)
-        scores = [level.float().sigmoid() for level in dense[0]]
-        boxes = [b * s.detach().amax(1, True) for b, s in zip(dense[1], scores, strict=True)]
+        head = model.rpn_head if two_stage else model.bbox_head
+        dense = head(levels)
+        scores, offsets = zip(*_scores_and_boxes(head, dense), strict=True)
+        boxes = [b * s.detach().amax(1, True) for b, s in zip(offsets, scores, strict=True)]
         predictions = [_joined(scores), _joined(boxes)]
         if two_stage:
             regions = self._proposals(model, dense, samples) if regions is None else regions
@@ -104,9 +126,42 @@ class Detector(AnyModel):
         return torch.cat([nn.functional.pad(b, (1, 0), value=i) for i, b in enumerate(best)])
 
 
+class Transformer(AnyModel):
+    """Scores, and boxes weighted by them, of the last decoder layer of DETR and its successors."""
+
+    def trunk(self, model: Any) -> nn.Module:
+        return model.backbone
+
+    def after_trunk(
+        self, model: Any, found: Any, samples: Any, regions: Tensor | None = None
+    ) -> Outputs:
+        levels = model.neck(found) if model.with_neck else found
+        encoding, decoding = model.pre_transformer(levels, samples)
+        encoded = model.forward_encoder(**encoding)
+        # In training mode DINO would add noisy copies of the labels as queries.
+        training, model.training = model.training, False
+        try:
+            queries, _ = model.pre_decoder(**encoded)
+        finally:
+            model.training = training
+        if getattr(model, "as_two_stage", False):
+            # Each model would choose its own best proposals, and in its own order.
+            regions = queries["reference_points"] if regions is None else regions
+            queries["reference_points"] = regions
+        logits, boxes = model.bbox_head(**model.forward_decoder(**decoding | queries))[:2]
+        last = logits[-1].float()
+        softmax = not model.bbox_head.loss_cls.use_sigmoid
+        scores = last.softmax(-1)[..., :-1] if softmax else last.sigmoid()
+        predictions = [scores, boxes[-1] * scores.detach().amax(-1, True)]
+        return Outputs(predictions, [encoded["memory"]], regions)
+
+
 def adapter_for(model: nn.Module) -> AnyModel:
+    """Return the adapter for a model, told by the parts that it has."""
+    if hasattr(model, "pre_transformer"):
+        return Transformer()
     if hasattr(model, "density_head"):
         return Counter()
     dense = getattr(model, "rpn_head", None) or getattr(model, "bbox_head", None)
-    # Only heads that slide over feature maps have priors; a transformer's does not.
+    # Only heads that slide over feature maps have priors.
     return Detector() if hasattr(dense, "prior_generator") else AnyModel()

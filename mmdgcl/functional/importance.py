@@ -14,6 +14,8 @@ LOSS_FLOOR = 1e-6
 
 @dataclass(frozen=True)
 class Estimator:
+    """How the gradients of single images become importances."""
+
     of_log: bool
     """Differentiate log L, and not L."""
     square_first: bool
@@ -33,6 +35,7 @@ DEFAULT_ESTIMATOR = "log_fisher"
 
 
 def get_estimator(name: str) -> Estimator:
+    """Return the estimator of this name, or raise `InputError`."""
     if name not in ESTIMATORS:
         raise InputError(f"There is no estimator {name!r}; choose from {', '.join(ESTIMATORS)}.")
     return ESTIMATORS[name]
@@ -47,8 +50,8 @@ class ImportanceSums:
         # Images, their losses, and the squared lengths of their gradients of log L.
         self.totals = torch.zeros(3, dtype=torch.float64)
 
-    def add(self, loss: float, gradients: Sequence[Tensor | None]) -> None:
-        """Add one image: its loss, and the gradients of that loss (None where unused)."""
+    def add(self, loss: float, gradients: Sequence[Tensor | None]) -> float:
+        """Add one image's loss and its gradients (None where unused); return their factor."""
         to_log = 1 / max(abs(loss), LOSS_FLOOR)
         factor = to_log if self.estimator.of_log else 1.0
         lengths = []
@@ -65,6 +68,7 @@ class ImportanceSums:
                 total.add_(gradient, alpha=factor)
         length = float(sum(lengths)) * to_log**2
         self.totals += torch.tensor([1, abs(loss), length], dtype=torch.float64)
+        return factor
 
     def reduce(self, add_across_processes: Callable[[Tensor], None]) -> None:
         """Pool the sums of all processes; nothing has been averaged or squared across images."""
@@ -73,14 +77,16 @@ class ImportanceSums:
             add_across_processes(total)
 
     def importance(self) -> list[Tensor]:
+        """Return the importance of each weight, in the order that they were given."""
         means = [total / self.totals[0].item() for total in self.sums]
         if self.estimator.square_first or self.estimator.of_outputs:
             return means
         return [mean.square_() for mean in means]
 
     def curvature(self) -> float:
-        """Mean loss times the sum of the default importance: what a lambda of 1 adds up to.
+        """Return the mean loss times the sum of the default importance.
 
+        It is what the penalty weights add up to at a lambda of 1.
         For a squared error this is proportional to the trace of the loss's Hessian. Scaling each
         estimator to it frees lambda from the units of loss and weights and the number of images.
         Without labels there is no loss, so it is 1 until the new images give it.

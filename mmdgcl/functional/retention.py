@@ -1,14 +1,16 @@
-"""The arithmetic of distillation, weight averaging and the replay memory."""
+"""The arithmetic of distillation, weight averaging and merging, and the replay memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mmdgcl.functional.moments import Moments, merger
+
 
 def relative_distance(new: Sequence[Tensor], old: Sequence[Tensor]) -> Tensor:
-    """The mean over pairs of |new - old|^2 / (|new|^2 + |old|^2), which lies in 0..2.
+    """Return the mean over pairs of |new - old|^2 / (|new|^2 + |old|^2), which lies in 0..2.
 
     The divisor is held constant. It frees the distance from each output's units and size.
     """
@@ -21,7 +23,7 @@ def relative_distance(new: Sequence[Tensor], old: Sequence[Tensor]) -> Tensor:
 
 
 def shares_by_importance(importance: Tensor, share: float) -> Tensor:
-    """Each weight's share of the old value: `share` at the tensor's median importance.
+    """Return each weight's share of the old value: `share` at the tensor's median importance.
 
     The old value counts by its importance, and the new one by that median.
     """
@@ -38,10 +40,10 @@ def average_weights(
     share: float,
     importance: Mapping[str, Tensor] | None = None,
 ) -> dict[str, Tensor]:
-    """The state dict `new`, moved `share` of the way back to `old`. Integers stay as they are."""
+    """Return the state dict `new`, moved `share` of the way back to `old`; integers stay."""
     averaged = dict(new)
     for name, value in new.items():
-        if value.is_floating_point():
+        if value.is_floating_point() and name in old:
             weight: float | Tensor = share
             if importance and name in importance:
                 weight = shares_by_importance(importance[name], share).to(value)
@@ -49,8 +51,34 @@ def average_weights(
     return averaged
 
 
+def weight_merger(
+    old: Mapping[str, Tensor],
+    old_inputs: Mapping[str, Moments],
+    new_inputs: Mapping[str, Moments],
+    strength: float,
+) -> Callable[[Mapping[str, Tensor]], dict[str, Tensor]]:
+    """Return the function that merges a state dict with `old`, layer by layer; see `merger`.
+
+    A layer whose new inputs are unknown is taken to have had the old ones.
+    """
+    merges = {
+        name: merger(new_inputs.get(name, moments), moments.scaled(strength))
+        for name, moments in old_inputs.items()
+    }
+    start = {name: old[name].to("cpu", torch.float32, copy=True) for name in merges}
+
+    def merge(new: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        merged = dict(new)
+        for name, keep in merges.items():
+            kept = keep((new[name].cpu() - start[name]).flatten(1)).view(start[name].shape)
+            merged[name] = (start[name] + kept).to(new[name])
+        return merged
+
+    return merge
+
+
 def memory_indices(lengths: Sequence[int], size: int | None, seed: int) -> list[list[int]]:
-    """At most `size` images in all, shared evenly by data sets of these lengths.
+    """Choose at most `size` images in all, shared evenly by data sets of these lengths.
 
     A later data set only takes places from the earlier ones, so no dropped image is needed again.
     """

@@ -9,6 +9,7 @@ import torch
 from fixtures.ewc import (
     IMPORTANCE,
     OLD,
+    OLD_G,
     STIFFNESS,
     Awkward,
     Line,
@@ -23,6 +24,7 @@ from torch.utils.data import DataLoader
 from mmdgcl.continual.importance_pass import take_snapshot
 from mmdgcl.continual.snapshot import FORMAT, Snapshot
 from mmdgcl.errors import InputError
+from mmdgcl.functional.moments import Moments
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "snapshot_v1.safetensors"
 
@@ -92,8 +94,11 @@ def test_a_snapshot_past_the_limit_is_refused(tmp_path):
         Snapshot.load(tmp_path / "huge.safetensors")
 
 
-def test_the_stored_sample_opens():
-    snapshot = Snapshot.load(SAMPLE)
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_stored_samples_open(version):
+    snapshot = Snapshot.load(SAMPLE.with_name(f"snapshot_v{version}.safetensors"))
+    moments = [m.times(torch.eye(2)).numpy() for m in snapshot.inputs.values()]
+    assert moments == [pytest.approx(OLD_G, abs=2e-3)] * (version - 1)
     assert snapshot.anchors["line.weight"].tolist() == [[1, 1]]
     assert stiffness(snapshot) == pytest.approx(STIFFNESS)
     assert (snapshot.estimator, snapshot.images) == ("log_fisher", 2)
@@ -101,6 +106,11 @@ def test_the_stored_sample_opens():
 
 def write_header(path, header):
     save_file({"weight": torch.ones(1)}, path, header and {FORMAT: json.dumps(header)})
+
+
+def write_moments(path, values):
+    moments = Moments(torch.eye(2), torch.tensor(values))
+    replace(hand_snapshot(), inputs={"line.weight": moments}).save(path)
 
 
 def write_importance(path, values):
@@ -114,10 +124,13 @@ def write_importance(path, values):
         (lambda path: path.write_bytes(SAMPLE.read_bytes()[:-4]), "not a whole snapshot"),
         (lambda path: torch.save(Line().state_dict(), path), "not a whole snapshot"),
         (lambda path: write_header(path, None), "not a whole snapshot"),
-        (lambda path: write_header(path, {"version": 2}), "version 2"),
+        (lambda path: write_header(path, {"version": 3}), "version 3"),
         (lambda path: write_importance(path, [[-1.0, 5.0]]), "negative"),
         (lambda path: write_importance(path, [[0.0, 0.0]]), "zero"),
         (lambda path: write_importance(path, [1.0]), "shape"),
+        (lambda path: write_moments(path, [2.0, 1.0]), "shape"),
+        (lambda path: write_moments(path, [2.0, 1.0, -1.0]), "not positive"),
+        (lambda path: write_moments(path, [2.0, float("nan"), 1.0]), "not finite"),
     ],
 )
 def test_a_bad_file_is_named(tmp_path, write, message):

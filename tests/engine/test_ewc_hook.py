@@ -94,6 +94,11 @@ def test_two_processes_give_the_same_penalty_and_importance_as_one(tmp_path, hoo
         together = Snapshot.load(tmp_path / f"awkward{rank}.safetensors")
         torch.testing.assert_close(together.importance, alone.importance)
         assert together.curvature == pytest.approx(alone.curvature)
+        for side in ("inputs", "outputs"):
+            found, expected = (getattr(each, side)["line.weight"] for each in (together, alone))
+            torch.testing.assert_close(found.values, expected.values)
+        for method, expected in ewc.moment_results().items():
+            assert np.load(tmp_path / f"{method}{rank}.npy") == pytest.approx(expected, abs=3e-3)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,6 @@ from fixtures.ewc import (
     line_runner,
     weights_of,
 )
-from mmengine.hooks import EMAHook
 from torch.utils.data import DataLoader
 
 from mmdgcl.apis.runs import train
@@ -149,11 +148,24 @@ def test_wrong_settings_are_refused(kind, options, message):
         kind(**options)
 
 
-def test_the_old_weights_are_required_and_an_ema_is_refused(tune, tmp_path):
+def test_the_old_weights_are_required(tmp_path):
     with pytest.raises(InputError, match="set `load_from`"):
         line_runner(tmp_path, None, hooks=dict(distill=DistillHook())).train()
-    with pytest.raises(InputError, match="drop one"):
-        tune(average=AverageHook(), ema=EMAHook())
+
+
+def test_the_average_is_of_an_ema_where_there_is_one(tune, tmp_path):
+    hooks = dict(
+        average=dict(type="AverageHook", share=0.25), ema=dict(type="EMAHook", momentum=0.5)
+    )
+    tune(epochs=3, **hooks)
+    runner = tune(resume=True, **hooks)
+    runner.save_checkpoint(runner.work_dir, "final.pth", save_optimizer=False)
+    ema = descend(1, strength=0)[0]
+    for steps in range(2, 7):
+        ema = (ema + descend(steps, strength=0)[0]) / 2
+    for name in ("epoch_6.pth", "final.pth"):
+        saved = torch.load(tmp_path / "run" / name)["state_dict"]["line.weight"]
+        assert saved[0].numpy() == pytest.approx(0.25 + 0.75 * ema, abs=1e-5)
 
 
 def test_all_at_once_on_a_counter_keep_its_statistics_and_score_what_is_saved(tmp_path):

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from mmdgcl.checkpoint.description import build_described, describe
-from mmdgcl.continual.importance_pass import running_norms
+from mmdgcl.continual.layers import running_norms
 from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError
 from mmdgcl.functional.density import density_from_points

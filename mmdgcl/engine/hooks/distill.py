@@ -8,7 +8,8 @@ from torch import nn
 
 from mmdgcl.continual.calls import call_arguments, is_loss_call, unwrapped
 from mmdgcl.continual.outputs import adapter_for
-from mmdgcl.engine.hooks.fine_tune import FineTuneHook
+from mmdgcl.engine.hooks.fine_tune import FineTuneHook, new_layers
+from mmdgcl.errors import InputError
 from mmdgcl.functional.retention import relative_distance
 from mmdgcl.registry import HOOKS
 
@@ -19,6 +20,7 @@ class DistillHook(FineTuneHook):
 
     Args:
         strength: The term is this, times the step's own loss, times the outputs' relative distance.
+        freeze_norm: Keep the running statistics of normalisation layers.
     """
 
     def __init__(self, strength: float = 0.3, freeze_norm: bool = True) -> None:
@@ -28,6 +30,11 @@ class DistillHook(FineTuneHook):
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)
         model: Any = unwrapped(runner)
+        if new_layers(runner):
+            raise InputError(
+                "DistillHook needs the whole old model, and `load_exclude` leaves layers out; use "
+                "EWCHook, ProjectHook or AverageHook."
+            )
         teacher = self.old_model(runner).eval().requires_grad_(False)
         # Some heads scale their outputs by the mode. Their layers stay as in prediction.
         for part in teacher.children():

@@ -1,4 +1,4 @@
-"""Elastic weight consolidation as a hook, with MAS and plain L2 as other importances."""
+"""Elastic weight consolidation as a hook, with MAS, plain L2 and the Kronecker-factored penalty."""
 
 import math
 from collections.abc import Sequence
@@ -6,19 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from mmengine import dist
-from mmengine.hooks import EMAHook
-from mmengine.optim import OptimWrapperDict
 from mmengine.runner import Runner
 from torch import Tensor, nn
 
 from mmdgcl.continual.anchor import Anchor
 from mmdgcl.continual.calls import is_loss_call, unwrapped
-from mmdgcl.continual.importance_pass import check_options, scaled_on_new_images, take_snapshot
+from mmdgcl.continual.importance_pass import (
+    DEFAULT_RANK,
+    check_options,
+    scaled_on_new_images,
+    take_snapshot,
+)
 from mmdgcl.continual.snapshot import Snapshot, check_decay, check_same_estimator
-from mmdgcl.engine.hooks.fine_tune import FineTuneHook
+from mmdgcl.engine.hooks.fine_tune import SnapshotHook, ema_hooks, optimizers_of
 from mmdgcl.errors import InputError
 from mmdgcl.functional.importance import DEFAULT_ESTIMATOR
-from mmdgcl.io.digests import file_digest
 from mmdgcl.registry import HOOKS
 
 DEFAULT_STRENGTH = 1e4
@@ -29,7 +31,7 @@ NEGLIGIBLE_SHARE = 1e-5
 
 
 @HOOKS.register_module()
-class EWCHook(FineTuneHook):
+class EWCHook(SnapshotHook):
     """Adds `loss_ewc` while fine-tuning, takes a snapshot when training ends, or both.
 
     Put it in `default_hooks`: a child config's `custom_hooks` would replace it without a word.
@@ -40,10 +42,14 @@ class EWCHook(FineTuneHook):
         exclude: Prefixes of the weights to leave free, such as a new head.
         freeze_norm: Keep the running statistics of normalisation layers while fine-tuning.
         save_to: Where to write a snapshot on the training data, relative to the work directory.
-        estimator, max_images, seed: How to take that snapshot.
+        estimator: Of that snapshot's importances; `"none"` keeps input moments alone.
+        max_images: Take it on a random subset of this size.
+        seed: For that subset, augmentation and sampling.
         decay: With both files, the share of `snapshot`'s importance that `save_to` takes over.
         from_weights: Use no snapshot, but stay close to `load_from`. The estimator is then
             `uniform`, which is L2, or `mas`, which is measured on the new images.
+        kronecker: Penalise dense layers by their Kronecker factors, and not by the diagonal.
+        rank: The directions that `save_to` keeps of each layer's moments; 0 keeps none.
     """
 
     def __init__(
@@ -58,8 +64,12 @@ class EWCHook(FineTuneHook):
         seed: int = 0,
         decay: float = 1.0,
         from_weights: bool = False,
+        kronecker: bool = False,
+        rank: int = DEFAULT_RANK,
     ) -> None:
-        super().__init__(freeze_norm and bool(snapshot or from_weights))
+        super().__init__(snapshot, exclude, freeze_norm and bool(snapshot or from_weights))
+        if kronecker and from_weights:
+            raise InputError("EWCHook's kronecker needs the factors in a `snapshot`; give one.")
         if from_weights and (snapshot or save_to or estimator not in (UNIFORM, MAS)):
             raise InputError(
                 f"With from_weights, EWCHook takes estimator={UNIFORM!r} or {MAS!r}, and neither "
@@ -76,24 +86,14 @@ class EWCHook(FineTuneHook):
                 f"{MIN_STRENGTH}, since less cannot affect training. The paper's lambda is on "
                 f"another scale; start from the default, {DEFAULT_STRENGTH:g}."
             )
-        check_options(MAS if from_weights else estimator, max_images)
+        check_options(MAS if from_weights else estimator, max_images, seed, rank)
         check_decay(decay)
-        self.snapshot, self.strength, self.save_to = snapshot, strength, save_to
-        self.exclude = [exclude] if isinstance(exclude, str) else list(exclude)
+        self.strength, self.save_to, self.kronecker = strength, save_to, kronecker
         self.decay, self.from_weights = decay, from_weights
         self.pass_options: dict[str, Any] = dict(
-            estimator=estimator, max_images=max_images, seed=seed
+            estimator=estimator, max_images=max_images, seed=seed, rank=0 if from_weights else rank
         )
-        self._digest: str | None = None
-        self._loaded_digest: str | None = None
         self._last_losses: tuple[Tensor, Tensor] | None = None
-
-    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        self._loaded_digest = checkpoint.get("meta", {}).get("ewc_snapshot")
-
-    def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        if self._digest:
-            checkpoint["meta"]["ewc_snapshot"] = self._digest
 
     def _read_or_measure(self, runner: Runner) -> Snapshot:
         snapshot = Snapshot.load(self.snapshot) if self.snapshot else None
@@ -110,30 +110,16 @@ class EWCHook(FineTuneHook):
         if not (self.snapshot or self.from_weights):
             return
         model = unwrapped(runner)
-        wrapper = runner.optim_wrapper
-        wrappers = wrapper.values() if isinstance(wrapper, OptimWrapperDict) else [wrapper]
         snapshot = self._read_or_measure(runner)
-        self._digest = file_digest(self.snapshot) if self.snapshot else snapshot.estimator
         if self.snapshot and self.save_to:
             # Read now, so that a mismatch shows before training.
             self._earlier = Snapshot.load(self.snapshot)
             check_same_estimator(self._earlier.estimator, self.pass_options["estimator"])
-        # Some backbones freeze their stages only here.
-        model.train()
-        try:
-            anchor = Anchor(
-                model, [w.optimizer for w in wrappers], snapshot, self.strength, self.exclude
-            )
+        with self.fitting(runner, snapshot):
+            optimizers, free = optimizers_of(runner), self.free(runner)
+            anchor = Anchor(model, optimizers, snapshot, self.strength, free, self.kronecker)
             if runner.iter == 0:
                 anchor.check_unmoved()
-            elif self._loaded_digest != self._digest:
-                raise InputError(
-                    "the resumed checkpoint was not trained with it. Restore the snapshot that "
-                    "the run began with, or start in a new work directory."
-                )
-        except InputError as error:
-            source = self.snapshot or f"of {runner._load_from}"
-            raise InputError(f"The snapshot {source} does not fit: {error}") from None
 
         # No MMEngine hook fires between forward and backward. As a term of the loss dict, the
         # penalty is scaled, accumulated, averaged, clipped and logged like the others.
@@ -171,7 +157,7 @@ class EWCHook(FineTuneHook):
         if not self.save_to:
             return
         # A checkpoint's weights are the averaged ones, so those are what fine-tuning starts from.
-        averages = [hook for hook in runner.hooks if isinstance(hook, EMAHook)]
+        averages = ema_hooks(runner)
         for hook in averages:
             hook._swap_ema_parameters()
         try:

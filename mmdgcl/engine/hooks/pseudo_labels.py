@@ -8,13 +8,13 @@ from mmengine.structures import InstanceData
 from torch import nn
 
 from mmdgcl.continual.calls import call_arguments, is_loss_call, unwrapped
-from mmdgcl.engine.hooks.fine_tune import FineTuneHook
+from mmdgcl.engine.hooks.fine_tune import FineTuneHook, new_layers
 from mmdgcl.errors import InputError
 from mmdgcl.registry import HOOKS
 
 
 def unlabelled_classes(dataset: Any) -> list[int]:
-    """The indices of the data set's classes that its labels never mention."""
+    """Return the indices of the data set's classes that its labels never mention."""
     classes = list(dataset.metainfo.get("classes") or ())
     named = getattr(dataset, "labelled_classes", ())
     missing = {index for index, name in enumerate(classes) if name not in named}
@@ -45,7 +45,8 @@ class PseudoLabelHook(FineTuneHook):
 
     def before_train(self, runner: Runner) -> None:
         source = runner._load_from
-        if self.as_background or not source:
+        # A new head knows no classes yet.
+        if self.as_background or not source or new_layers(runner):
             return
         dataset = runner.train_dataloader.dataset
         if not (missing := unlabelled_classes(dataset)):

@@ -50,6 +50,7 @@ class ReplayHook(FineTuneHook):
         size: The images in the memory, over all domains. None keeps all, which is joint training.
         ratio: Old images in a step for each new one; at least one on each process.
         seed: Chooses the memory.
+        freeze_norm: Keep the running statistics of normalisation layers.
     """
 
     def __init__(
