@@ -15,17 +15,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "truth",
         metavar="TRUTH",
-        help="COCO .json, CityPersons .mat or folder, CrowdHuman .odgt, or a folder of YOLO text",
+        help="the ground-truth boxes: COCO, CityPersons, CrowdHuman, YOLO, Pascal VOC or MOT",
     )
     parser.add_argument(
         "detections",
         metavar="DETECTIONS",
-        help="COCO results, CrowdHuman results, or the output of `mmdgcl detect --json`",
+        nargs="+",
+        help="COCO, CrowdHuman, MOT or YOLO results, or the output of `mmdgcl detect --json`; "
+        "several are compared with the first",
     )
     parser.add_argument(
         "--protocol",
         type=str.lower,
-        choices=("citypersons", "crowdhuman"),
+        choices=("citypersons", "crowdhuman", "caltech"),
         default="citypersons",
         help="default: %(default)s",
     )
@@ -40,6 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--coco", action="store_true", help="add COCO AP (slow on large sets)")
     parser.add_argument("--json", action="store_true", help="print one object of percentages")
     parser.add_argument(
+        "--intervals", action="store_true", help="with --json, add the 95%% bootstrap intervals"
+    )
+    parser.add_argument(
         "--plot", metavar="FILE", help="draw miss rate against FPPI to a .png, .pdf or .svg"
     )
     parser.add_argument(
@@ -50,7 +55,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the class to score; default: person, pedestrian or people",
     )
     parser.add_argument(
-        "--category-id", type=int, metavar="N", help="its id in COCO results; default: the labels'"
+        "--category-id",
+        type=int,
+        metavar="N",
+        help="its number in DETECTIONS; default: the labels'",
     )
     parser.add_argument(
         "--images", metavar="DIR", help="the images, for sizes that neither file gives"
@@ -60,37 +68,63 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="with YOLO labels, take an image without a label file as an empty scene",
     )
+    parser.add_argument(
+        "--box-format",
+        choices=("xywh", "xyxy", "cxcywh", "xywhn", "xyxyn", "cxcywhn"),
+        help="what the detections' four numbers are; a final n means fractions of the image",
+    )
+    parser.add_argument(
+        "--as-is", action="store_true", help="score files that seem misread or unfinished"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     from mmdgcl.apis.evaluate import evaluate_files
+    from mmdgcl.evaluation import reports
 
-    scores = evaluate_files(
-        args.truth,
-        args.detections,
-        args.protocol,
-        [_parse_subset(text) for text in args.subset],
-        jaccard=args.ji,
-        coco=args.coco,
-        class_name=args.class_name,
-        category_id=args.category_id,
-        images=args.images,
-        unlabelled_is_empty=args.unlabelled_is_empty,
-    )
+    if args.plot:
+        from mmdgcl.visualization.figure import check_figure_path, save_figure
+        from mmdgcl.visualization.miss_rate import miss_rate_figure
+
+        check_figure_path(args.plot)
+    detectors = {
+        path: evaluate_files(
+            args.truth,
+            path,
+            args.protocol,
+            [_parse_subset(text) for text in args.subset],
+            jaccard=args.ji,
+            coco=args.coco,
+            class_name=args.class_name,
+            category_id=args.category_id,
+            images=args.images,
+            unlabelled_is_empty=args.unlabelled_is_empty,
+            box_format=args.box_format,
+            as_is=args.as_is,
+        )
+        for path in args.detections
+    }
+    first, several = detectors[args.detections[0]], len(args.detections) > 1
     if args.json:
-        print(json.dumps(scores.values))
-        for name, curve in scores.curves.items():
+        if several:
+            records = reports.comparison_records(detectors)
+        else:
+            ends = reports.interval_keys(first.curves, first.intervals) if args.intervals else {}
+            records = [first.values | ends]
+        print(*map(json.dumps, records), sep="\n")
+        for name, curve in first.curves.items():
             print(f"{name}: {curve.subset}; {curve.people:,} people", file=sys.stderr)
     else:
         from rich.console import Console
 
-        from mmdgcl.evaluation.miss_rate_report import score_table
-
-        Console().print(score_table(scores))
+        for path, scores in detectors.items():
+            Console().print(reports.score_table(scores, path * several, intervals=True))
+        if several:
+            Console().print(reports.difference_table(detectors))
     if args.plot:
-        from mmdgcl.visualization.miss_rate import plot_miss_rate
-
-        plot_miss_rate(scores, args.plot)
+        save_figure(miss_rate_figure(detectors if several else first), args.plot)
+    for path, scores in detectors.items():
+        print(f"{path}: " * several + reports.skipped_line(scores.skipped), file=sys.stderr)
 
 
 def _parse_subset(text: str) -> str | dict[str, Any]:

@@ -2,7 +2,9 @@
 
 import contextlib
 import io
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +17,12 @@ from mmdgcl.functional.metrics.miss_rate import (
     get_protocol,
     id_ranks,
     log_average_miss_rate,
+)
+from mmdgcl.functional.metrics.resampling import (
+    MIN_IMAGES,
+    draw_images,
+    interval,
+    resampled_miss_rate,
 )
 from mmdgcl.functional.metrics.subsets import SubsetSpec
 from mmdgcl.io.boxes import Detections, Truth
@@ -31,9 +39,49 @@ OTHER_SCORES = {
 
 @dataclass(frozen=True)
 class Scores:
+    """A detector's scores on one set of images.
+
+    Attributes:
+        protocol: The protocol's name.
+        values: Each score in percent, or None where there is nobody to find.
+        curves: The curve behind each MR^-2, under the same key.
+        skipped: How many boxes were left out, by a phrase that says which and why.
+    """
+
     protocol: str
-    values: dict[str, float | None]  # percent; None where there is nobody to find
-    curves: dict[str, Curve]  # under the keys of the miss rates
+    values: dict[str, float | None]
+    curves: dict[str, Curve]
+    skipped: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def images(self) -> int:
+        """The number of labelled images."""
+        return next(iter(self.curves.values())).images
+
+    @cached_property
+    def _draws(self) -> dict[str, np.ndarray]:
+        counts = draw_images(self.images)[: None if self.images >= MIN_IMAGES else 0]
+        return {key: resampled_miss_rate(curve, counts) for key, curve in self.curves.items()}
+
+    @property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """The 95% bootstrap interval of each defined MR^-2; none for fewer than three images."""
+        return {key: ends for key, draws in self._draws.items() if (ends := interval(draws))}
+
+    def difference(self, baseline: "Scores") -> dict[str, tuple[float, float, float]]:
+        """Return each MR^-2 less `baseline`'s, with the ends of its paired 95% interval.
+
+        Raises:
+            InputError: The two were not scored on the same people and subsets.
+        """
+        differences = {}
+        for key, curve in self.curves.items():
+            other = baseline.curves.get(key)
+            if other is None or not np.array_equal(curve.people_by_image, other.people_by_image):
+                raise InputError("Score both detectors on the same labels, with the same subsets.")
+            if ends := interval(self._draws[key] - baseline._draws[key]):
+                differences[key] = ((self.values[key] or 0) - (baseline.values[key] or 0), *ends)
+        return differences
 
 
 def score_detections(
@@ -45,25 +93,39 @@ def score_detections(
     jaccard: bool = False,
     coco: bool = False,
 ) -> Scores:
-    """Score detections of people. `truth` holds people and ignore regions: see `Truth.people`."""
+    """Score detections that are in memory.
+
+    Args:
+        truth: People and ignore regions only: see `Truth.people`.
+        detections: Of people only.
+        protocol: `citypersons`, `crowdhuman` or `caltech`.
+        subsets: Names of subsets, `{name: dict(height=..., visibility=...)}`, or a list of both.
+        jaccard: Add the Jaccard index.
+        coco: Add COCO AP, which takes far longer than the rest.
+
+    Raises:
+        InputError: The protocol or a subset is unknown or malformed.
+    """
     rules = get_protocol(protocol)
     chosen = rules.subsets(subsets)
     if taken := sorted(chosen.keys() & OTHER_SCORES):
         raise InputError(f"{taken[0]!r} is the key of another score; rename that subset.")
     comparison = compare(truth, detections, rules)
     curves = {name: comparison.curve(subset) for name, subset in chosen.items()}
-    values = {name: log_average_miss_rate(curve, rules) for name, curve in curves.items()}
-    if not rules.has_subsets:
+    values = {name: log_average_miss_rate(curve) for name, curve in curves.items()}
+    if not rules.named_subsets:
         values["ap"] = trapezoid_ap(curves["mr"])
     if jaccard:
         values["ji"] = jaccard_index(comparison)
     if coco:
         values |= coco_ap(truth, detections)
-    return Scores(rules.name, values, curves)
+    cut = len(detections.image) - len(comparison.detections.image)
+    skipped = {f"detections past an image's best {rules.max_per_image:,}": cut} if cut else {}
+    return Scores(rules.name, values, curves, skipped)
 
 
 def trapezoid_ap(curve: Curve) -> float | None:
-    """CrowdHuman's AP: the area under raw precision against recall, from the first detection on."""
+    """Return CrowdHuman's AP: the area under raw precision against recall."""
     if not curve.people:
         return None
     precision = curve.true_positives / (curve.true_positives + curve.false_positives)
@@ -72,7 +134,7 @@ def trapezoid_ap(curve: Curve) -> float | None:
 
 
 def jaccard_index(comparison: Comparison) -> float | None:
-    """CrowdHuman's JI: matches over people and detections, at the best of ten score thresholds.
+    """Return CrowdHuman's JI: matches over people and detections, at the best of ten thresholds.
 
     It is a mean over the images that have either. Whatever stays unmatched and lies mostly inside
     an ignore region is left out.
@@ -114,7 +176,7 @@ def jaccard_index(comparison: Comparison) -> float | None:
 
 
 def coco_ap(truth: Truth, detections: Detections) -> dict[str, float | None]:
-    """COCO's AP by pycocotools, on people of any size, with ignore regions as its crowds."""
+    """Return pycocotools' AP, on people of any size, with ignore regions as its crowds."""
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 

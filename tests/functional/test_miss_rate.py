@@ -226,7 +226,7 @@ def test_own_subsets_stand_beside_named_ones():
 @pytest.mark.parametrize(
     ("protocol", "subsets", "message"),
     [
-        ("caltech", None, "no protocol 'caltech'"),
+        ("kitti", None, "no protocol 'kitti'"),
         ("crowdhuman", ["heavy"], "choose the citypersons protocol"),
         ("citypersons", "resonable", "did you mean 'reasonable'"),
         ("citypersons", {"a": dict(height=(75, 50))}, "a low and a high end"),

@@ -12,7 +12,7 @@ from mmdgcl.registry import METRICS
 
 
 def true_patches(sample: Any, window: int = 15) -> np.ndarray:
-    """Which patches of a predicted sample hold a head, on the resized and padded image."""
+    """Return which patches of a predicted sample hold a head, on the resized and padded image."""
     counted = sample.get("pred_map")
     left, right, top, bottom = counted.padding
     height, width = (side * counted.stride for side in counted.cells.shape)
@@ -24,10 +24,10 @@ def true_patches(sample: Any, window: int = 15) -> np.ndarray:
 
 @METRICS.register_module()
 class PatchMetric(BaseMetric):
-    """Pools the patches of all images, at the size at which the counter saw them.
+    """The patch head's `macc`, `miou` and `mdice`, over all images as the counter saw them.
 
     Args:
-        threshold: The patch head's.
+        threshold: The probability from which a patch counts as occupied; the patch head's.
         window: The side of the square around a head that counts as occupied; `DensityTarget`'s.
     """
 
@@ -38,6 +38,7 @@ class PatchMetric(BaseMetric):
         self.threshold, self.window = threshold, window
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+        """Keep each sample's confusion matrix."""
         for sample in data_samples:
             if "pred_patches" not in sample:
                 raise InputError(
@@ -48,4 +49,5 @@ class PatchMetric(BaseMetric):
             self.results.append(patch_confusion(true, predicted))
 
     def compute_metrics(self, results: list[np.ndarray]) -> dict[str, float]:
+        """Return the scores of the pooled patches, in percent."""
         return patch_scores(np.sum(results, 0))

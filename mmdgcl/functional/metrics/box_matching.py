@@ -1,4 +1,4 @@
-"""The greedy matcher that both miss-rate protocols share.
+"""The greedy matcher that the miss-rate protocols share.
 
 N: labelled boxes. D: detections. P: pairs of the two that overlap enough to matter. The pairs
 are found once, for the whole data set at a time, and then serve every subset.
@@ -21,7 +21,7 @@ class Overlaps:
 
     detection: np.ndarray  # (P,)
     box: np.ndarray  # (P,)
-    iou: np.ndarray  # (P,) never above `cover`
+    iou: np.ndarray  # (P,)
     cover: np.ndarray  # (P,) the intersection over the detection's area
 
 
@@ -32,6 +32,7 @@ def clip_boxes(xywh: np.ndarray, sizes_hw: np.ndarray) -> np.ndarray:
 
 
 def find_overlaps(truth: Truth, detections: Detections) -> Overlaps:
+    """Return the pairs of a detection and a labelled box of its image that covers half of it."""
     dx, dy, dw, dh = np.ascontiguousarray(detections.xywh.T)
     tx, ty, tw, th = np.ascontiguousarray(truth.xywh.T)
     parts = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0), np.empty(0))]
@@ -77,7 +78,7 @@ def _centres_inside(truth: Truth, found: Detections) -> Iterator[tuple[np.ndarra
 def match(
     overlaps: Overlaps, counted: np.ndarray, kept: np.ndarray, strict: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Masks (D,) of the true and the false positives. Detections must be in falling score.
+    """Return masks (D,) of the true and the false positives among detections in falling score.
 
     `counted` (N,) marks the people to be found; all other boxes are ignore regions. Only the
     detections in `kept` (D,) take part. With `strict` an overlap must exceed one half and the

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist, pdist
 
 
 def standardised(sets: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Each feature with mean 0 and deviation 1 over all the images."""
+    """Return the sets with each feature at mean 0 and standard deviation 1 over all images."""
     pooled = np.concatenate(sets)
     mean, deviation = pooled.mean(0), pooled.std(0)
     # The floor keeps a channel that is almost dead from being blown up.
@@ -15,7 +15,7 @@ def standardised(sets: Sequence[np.ndarray]) -> list[np.ndarray]:
 
 
 def principal_plane(sets: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each set on the two principal components of all, and their shares of the variance."""
+    """Return each set on the first two principal components, and their shares of the variance."""
     pooled = np.concatenate(sets)
     mean = pooled.mean(0)
     _, spread, axes = np.linalg.svd(pooled - mean, full_matrices=False)
@@ -23,7 +23,7 @@ def principal_plane(sets: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.nd
 
 
 def gap(first: np.ndarray, second: np.ndarray) -> float:
-    """The energy distance over its largest possible value: 0 for one distribution, at most 1."""
+    """Return the normalised energy distance: 0 for one distribution, at most 1."""
     between = cdist(first, second).mean()
     within = (pdist(first).mean() + pdist(second).mean()) / 2
     return float(max(1 - within / between, 0)) if between else 0.0

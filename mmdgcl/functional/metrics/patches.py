@@ -8,18 +8,18 @@ from mmdgcl.functional.density import density_from_points
 def occupied_patches(
     points_xy: np.ndarray, size_hw: tuple[int, int], stride: int, window: int = 15
 ) -> np.ndarray:
-    """True where any of a head's density falls in the patch. `stride` divides both sides."""
+    """Return the patches that any head's density falls in. `stride` divides both sides."""
     density = density_from_points(points_xy, size_hw, sigma=window, window=window)
     return density.reshape(size_hw[0] // stride, stride, -1, stride).max((1, 3)) > 0
 
 
 def patch_confusion(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Patches by true class (rows) and predicted class (columns), empty before occupied."""
+    """Return the confusion matrix: true class by predicted class, empty before occupied."""
     return np.bincount((2 * true + predicted).ravel(), minlength=4).reshape(2, 2)
 
 
 def patch_scores(confusion: np.ndarray) -> dict[str, float]:
-    """Recall, IoU and Dice in percent, each a mean over the classes for which it is defined."""
+    """Return recall, IoU and Dice in percent, each a mean over the classes where it is defined."""
     hits, true, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
     ratios = {
         "macc": (hits, true),

@@ -16,12 +16,13 @@ ANY: Range = (-math.inf, math.inf)
 
 @dataclass(frozen=True)
 class Subset:
-    """Both ends of each range are inside it. Heights are in pixels of the original image."""
+    """Ranges, ends included, of height in pixels of the original image and of visible share."""
 
     height: Range = ANY
     visibility: Range = ANY
 
     def holds(self, height: np.ndarray, visibility: np.ndarray) -> np.ndarray:
+        """Return which people lie within both ranges."""
         (h0, h1), (v0, v1) = self.height, self.visibility
         return (h0 <= height) & (height <= h1) & (v0 <= visibility) & (visibility <= v1)
 
@@ -38,6 +39,18 @@ SUBSETS = {
     "partial": Subset((50, math.inf), (0.65, 0.9)),
     "heavy_reploss": Subset((50, math.inf), (0, 0.65)),
 }
+# The toolbox marks unoccluded people by an infinite visibility; here they have 1.
+_UNOCCLUDED = (1, math.inf)
+CALTECH_SUBSETS = {
+    **{name: SUBSETS[name] for name in ("reasonable", "all")},
+    "large": Subset((100, math.inf), _UNOCCLUDED),
+    "near": Subset((80, math.inf), _UNOCCLUDED),
+    "medium": Subset((30, 80), _UNOCCLUDED),
+    "far": Subset((20, 30), _UNOCCLUDED),
+    "none": Subset((50, math.inf), _UNOCCLUDED),
+    "partial": Subset((50, math.inf), (0.65, 0.999999)),
+    "heavy": SUBSETS["heavy"],
+}
 
 # Names of `SUBSETS`, or one's own as {name: dict(height=(low, high), visibility=(low, high))},
 # or a list of both kinds. None leaves an end open.
@@ -45,25 +58,33 @@ SubsetSpec = str | Mapping[str, Any] | Sequence[str | Mapping[str, Any]]
 
 
 def describe(bounds: Range) -> str:
+    """Return a range as text, such as `>= 50` or `0.2..0.65`."""
     low, high = bounds
     if high == math.inf:
         return "any" if low == -math.inf else f">= {low:g}"
     return f"<= {high:g}" if low == -math.inf else f"{low:g}..{high:g}"
 
 
-def resolve_subsets(spec: SubsetSpec) -> dict[str, Subset]:
+def resolve_subsets(spec: SubsetSpec, named: Mapping[str, Subset] = SUBSETS) -> dict[str, Subset]:
+    """Return the subsets that `spec` defines, or picks from the `named` ones.
+
+    Raises:
+        InputError: A name is unknown or is given other ranges, or a range is malformed.
+    """
     if isinstance(spec, str):
-        if spec.lower() not in SUBSETS:
-            near = difflib.get_close_matches(spec.lower(), SUBSETS, n=1)
-            hint = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(SUBSETS)}."
+        if spec.lower() not in named:
+            near = difflib.get_close_matches(spec.lower(), named, n=1)
+            hint = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(named)}."
             raise InputError(f"There is no subset {spec!r}; {hint}")
-        return {spec.lower(): SUBSETS[spec.lower()]}
+        return {spec.lower(): named[spec.lower()]}
     if isinstance(spec, Mapping):
-        return {name: _own_subset(name, ranges) for name, ranges in spec.items()}
-    return {name: subset for part in spec for name, subset in resolve_subsets(part).items()}
+        return {name: _own_subset(name, ranges, named) for name, ranges in spec.items()}
+    return dict(item for part in spec for item in resolve_subsets(part, named).items())
 
 
-def _own_subset(name: str, ranges: Subset | Mapping[str, Any]) -> Subset:
+def _own_subset(
+    name: str, ranges: Subset | Mapping[str, Any], named: Mapping[str, Subset]
+) -> Subset:
     try:
         subset = ranges
         if not isinstance(subset, Subset):
@@ -75,8 +96,8 @@ def _own_subset(name: str, ranges: Subset | Mapping[str, Any]) -> Subset:
         ) from None
     if subset.visibility[0] > 1:
         raise InputError(f"Subset {name!r} has {subset}; give visibility as a fraction, as 0.65.")
-    if SUBSETS.get(name, subset) != subset:
-        raise InputError(f"The subset {name!r} means {SUBSETS[name]}; give yours another name.")
+    if named.get(name, subset) != subset:
+        raise InputError(f"The subset {name!r} means {named[name]}; give yours another name.")
     return subset
 
 

@@ -1,26 +1,42 @@
-"""Files of detections: COCO results, CrowdHuman results, and `mmdgcl detect --json` lines."""
+"""Files of detections, each format recognised by its content.
+
+A reader gives `_Boxes`: all that the file holds, paired with the labels' images. Choosing the
+class and checking the numbers is the same for all of them.
+"""
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 
 from mmdgcl.errors import InputError
-from mmdgcl.io.boxes import Box, Detections, ImageId, Truth, box_array, check_boxes, owners
+from mmdgcl.io.boxes import Box, Detections, ImageId, Truth, box_array, check_boxes, owners, to_xywh
+from mmdgcl.io.boxes.image_lookup import ImageLookup
 from mmdgcl.io.class_names import PERSON, class_key, require_class
-from mmdgcl.io.typed_json import Pixels, decode_records, read_text
+from mmdgcl.io.folders import list_files
+from mmdgcl.io.typed_json import Pixels, decode, decode_records, read_text
 
 # Of the lines that `mmdgcl detect --json` prints.
 VERSION = 1
+# Ultralytics' and torchvision's names, with what the four numbers then are.
+BOX_FORMATS = {
+    "xywh": "x, y, width and height in pixels",
+    "xyxy": "corners (x1, y1, x2, y2)",
+    "cxcywh": "centres and sizes",
+    "xywhn": "fractions of the image",
+    "xyxyn": "corners in fractions of the image",
+    "cxcywhn": "centres and sizes in fractions of the image",
+}
 _EXPECTED = (
     "COCO results (`image_id`, `category_id`, `bbox`, `score`), CrowdHuman results (`ID`, "
-    "`width`, `height`, `dtboxes`), or what `mmdgcl detect --json` prints"
+    "`width`, `height`, `dtboxes`), MOT's det.txt, a folder of YOLO text, or what `mmdgcl detect "
+    "--json` prints"
 )
 
 
@@ -29,10 +45,29 @@ class _CocoResult(Struct, gc=False):
     bbox: Box
     score: float
     category_id: int = 1
+    file_name: str | None = None
+
+
+class _CocoImage(Struct, gc=False):
+    id: ImageId
+    file_name: str | None = None
+    height: Pixels = 0
+    width: Pixels = 0
+
+
+class _CocoCategory(Struct, gc=False):
+    id: int
+    name: str
+
+
+class _CocoDataset(Struct):
+    annotations: list[_CocoResult]
+    images: list[_CocoImage] = []
+    categories: list[_CocoCategory] = []
 
 
 class _CrowdHumanBox(Struct, gc=False):
-    bbox: Box = field(name="box")
+    bbox: Box = msgspec.field(name="box")
     score: float
 
 
@@ -46,7 +81,7 @@ class _CrowdHumanRecord(Struct, gc=False):
 class _OurBox(Struct, gc=False):
     bbox: Box
     score: float
-    name: str = field(name="class")
+    name: str = msgspec.field(name="class")
 
 
 class _OurRecord(Struct, gc=False):
@@ -61,9 +96,33 @@ class _OurRecord(Struct, gc=False):
 
 @dataclass(frozen=True)
 class Results:
-    detections: Detections  # of people alone
-    sizes_hw: np.ndarray  # the truth's, completed by those in the results
-    unlisted: int = 0  # images that have no record, in a format that lists empty images too
+    """A file's detections of one class, paired with the labels' images.
+
+    Attributes:
+        detections: In pixels, as x, y, width and height.
+        sizes_hw: The labels' image sizes, completed by those in the file.
+        listed: For each labelled image, whether the file mentions it.
+        other_classes: How many detections of other classes were left out.
+        readings: What else the file may mean, by its cause and remedy.
+    """
+
+    detections: Detections
+    sizes_hw: np.ndarray
+    listed: np.ndarray
+    other_classes: int
+    readings: Mapping[str, Detections]
+
+
+@dataclass(frozen=True)
+class _Boxes:
+    found: Detections  # of every class, in `box_format`
+    category: np.ndarray | None = None  # (D,); None if the format has only people
+    names: Mapping[int, str] = field(default_factory=dict)  # of the categories, if it gives them
+    # If it has a record for each image, those, and the labels' index of each.
+    records: Sequence[_CocoImage | _CrowdHumanRecord | _OurRecord] = ()
+    index: Sequence[int] = ()
+    by_name: np.ndarray | None = None  # (D,) the images, were its ids their file names
+    box_format: str = "xywh"
 
 
 def read_detections(
@@ -71,151 +130,191 @@ def read_detections(
     truth: Truth,
     class_name: str = PERSON,
     category_id: int | None = None,
+    box_format: str | None = None,
 ) -> Results:
-    """Read the detections of one class, and pair them with `truth`'s images by id or by name.
+    """Read the detections of one class, and pair them with the labels' images by name or by id.
 
-    `category_id` picks the class in COCO results; by default it is `class_name`'s id in `truth`.
+    Args:
+        path: A file of detections, or a folder of YOLO text.
+        truth: The labels, with all their classes.
+        class_name: The class to keep.
+        category_id: Its number in the file; by default the file's names or the labels' ids tell.
+        box_format: One of `BOX_FORMATS`, if the boxes are not as their format prescribes.
+
+    Raises:
+        InputError: The file cannot be read, or does not belong to these labels.
     """
     path = Path(path)
+    boxes = _read(path, ImageLookup(truth, path))
+    found, sizes_hw = boxes.found, _sizes(boxes, truth, path)
+    box_format = box_format or boxes.box_format
+    if box_format not in BOX_FORMATS:
+        raise InputError(f"There is no box format {box_format!r}; use {', '.join(BOX_FORMATS)}.")
+    if box_format.endswith("n") and not (sized := sizes_hw[found.image].all(axis=1)).all():
+        raise InputError(
+            f"{path}: its boxes are fractions, and nothing gives the size of image "
+            f"{truth.names[found.image[sized.argmin()]]!r}; name their folder with --images."
+        )
+    found = replace(found, xywh=as_xywh(found.xywh, box_format, sizes_hw[found.image]))
+    check_boxes(found.xywh, path, lambda row: truth.names[found.image[row]])
+    if not np.isfinite(found.score).all():
+        raise InputError(f"{path}: a score is not finite; fix or remove that detection.")
+
+    keep, readings = np.ones(len(found.image), bool), {}
+    if boxes.category is not None:
+        keep = np.isin(boxes.category, list(_wanted(boxes, truth, class_name, category_id, path)))
+        others, times = np.unique(boxes.category[~keep], return_counts=True)
+        for other in others[np.argsort(-times)[:100]].tolist():
+            cause = f"the class to score is the file's number {other}; give --category-id {other}"
+            readings[cause] = found[boxes.category == other]
+    if boxes.by_name is not None:
+        cause = "each `image_id` is the image's file name; give each result its `file_name`"
+        readings[cause] = replace(found, image=boxes.by_name)[keep]
+    listed = np.isin(np.arange(len(truth.ids)), np.r_[found.image, boxes.index])
+    return Results(found[keep], sizes_hw, listed, int((~keep).sum()), readings)
+
+
+def as_xywh(boxes: np.ndarray, box_format: str, sizes_hw: np.ndarray) -> np.ndarray:
+    """Convert boxes (N, 4) from one of `BOX_FORMATS`, given their images' sizes (N, 2)."""
+    if box_format.endswith("n"):
+        boxes = boxes * np.tile(sizes_hw[:, ::-1], 2)
+    if box_format.startswith("c"):
+        return np.c_[boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]]
+    return to_xywh(boxes) if box_format.startswith("xyxy") else boxes
+
+
+def _read(path: Path, images: ImageLookup) -> _Boxes:
+    if path.is_dir():
+        return _read_yolo(path, images)
     if not path.is_file():
         raise InputError(f"{path}: no such file; expected {_EXPECTED}.")
+    if path.suffix.lower() in (".pkl", ".pickle"):
+        raise InputError(
+            f"{path}: a pickle can run code, and is not opened; save COCO results instead, with "
+            "CocoMetric's `outfile_prefix`."
+        )
     text = read_text(path)
     if not text or text.isspace():
         raise InputError(f"{path}: empty; run the detector again. If it found nothing, write [].")
-    images = _Images(truth, path)
-    key = re.search(r'"(image_id|dtboxes|boxes)"\s*:', text)
+    if not re.match(r"\s*[\[{]", text):
+        return _read_mot(text, path, images)
+    key = re.search(r'"(annotations|image_id|dtboxes|boxes)"\s*:', text)
     if key and key[1] == "dtboxes":
         records = decode_records(text, _CrowdHumanRecord, path, _EXPECTED)
         index = [images.by_id(record.ID) for record in records]
-        return _from_records(images, index, records, [record.dtboxes for record in records])
+        return _from_records(records, index, [record.dtboxes for record in records])
     if key and key[1] == "boxes":
-        return _from_ours(images, decode_records(text, _OurRecord, path, _EXPECTED), class_name)
-
-    results = decode_records(text, _CocoResult, path, _EXPECTED)
-    categories = {result.category_id for result in results}
-    wanted = _categories(categories, truth, class_name, category_id, path)
-    known = {id_: images.by_id(id_) for id_ in dict.fromkeys(r.image_id for r in results)}
-    if not categories <= wanted:
-        results = [result for result in results if result.category_id in wanted]
-    image = np.array([known[result.image_id] for result in results], np.intp)
-    return Results(_detections(images, image, results), truth.sizes_hw)
+        return _read_ours(decode_records(text, _OurRecord, path, _EXPECTED), path, images)
+    if key and key[1] == "annotations":
+        expected = "COCO results, with a `score` in each of the `annotations`; the labels go first"
+        return _read_coco(decode(text, _CocoDataset, path, expected), images)
+    return _read_coco(_CocoDataset(decode_records(text, _CocoResult, path, _EXPECTED)), images)
 
 
-@dataclass
-class _Images:
-    """Finds the truth's image that a result speaks of."""
-
-    truth: Truth
-    source: Path
-
-    @cached_property
-    def _ids(self) -> dict[str, int]:
-        ids = [str(id_) for id_ in self.truth.ids]
-        # Ultralytics gives 000123.jpg the id 123.
-        bare = {id_.lstrip("0") or "0": i for i, id_ in enumerate(ids) if id_.isdigit()}
-        return bare | {id_: i for i, id_ in enumerate(ids)}
-
-    @cached_property
-    def _names(self) -> dict[str, list[int]]:
-        names = defaultdict(list)
-        for i, name in enumerate(self.truth.names):
-            for tail in _tails(name):
-                names[tail].append(i)
-        return names
-
-    def by_id(self, id_: ImageId) -> int:
-        if str(id_) in self._ids:
-            return self._ids[str(id_)]
-        if isinstance(id_, str):
-            return self.by_name(id_)
-        raise self._unknown(id_, self.truth.ids[0])
-
-    def by_name(self, name: str) -> int:
-        """The image whose path ends most like `name`; a changed suffix is no obstacle."""
-        found = next((self._names[tail] for tail in _tails(name) if tail in self._names), None)
-        if not found:
-            raise self._unknown(name, self.truth.names[0])
-        # a.jpg and north/a.jpg may both be labelled; south/a.jpg is then the first.
-        whole = [i for i in found if _tails(self.truth.names[i])[1] in _tails(name)]
-        if len(found) > 1 and len(whole) != 1:
-            first, second = (self.truth.names[i] for i in found[:2])
-            raise InputError(
-                f"{self.source}: {name!r} could be {first!r} or {second!r}; give paths that "
-                "end as those in the labels do."
-            )
-        return (whole or found)[0]
-
-    def _unknown(self, given: ImageId, example: ImageId) -> InputError:
-        return InputError(
-            f"{self.source}: has results for image {given!r}, which is not in the labels (their "
-            f"first is {example!r}); use the labels and the results of the same images."
-        )
+def _read_coco(file: _CocoDataset, images: ImageLookup) -> _Boxes:
+    names = {str(image.id): image.file_name for image in file.images}
+    keys = [(r.image_id, r.file_name or names.get(str(r.image_id))) for r in file.annotations]
+    listed = [(image.id, image.file_name) for image in file.images]
+    index, by_name = images.by_ids_and_names([*dict.fromkeys(keys + listed)])
+    return _Boxes(
+        _detections([index[key] for key in keys], file.annotations),
+        np.array([result.category_id for result in file.annotations]),
+        {category.id: category.name for category in file.categories},
+        file.images,
+        [index[key] for key in listed],
+        np.array([by_name[key] for key in keys], np.intp) if by_name else None,
+    )
 
 
-def _tails(name: str) -> list[str]:
-    """`a/b.jpg` gives `a/b.jpg`, `a/b`, `b.jpg`, `b`: the surest match comes first."""
-    parts = name.replace("\\", "/").split("/")
-    tails = ("/".join(parts[i:]) for i in range(len(parts)))
-    return [form for tail in tails for form in (tail, os.path.splitext(tail)[0])]
-
-
-def _categories(
-    present: set[int], truth: Truth, class_name: str, category_id: int | None, path: Path
-) -> set[int]:
-    """The ids under which COCO results hold the class."""
-    if category_id is not None:
-        wanted, others = {category_id}, set()
-    elif truth.category_ids:
-        keys = dict(zip(truth.category_ids, map(class_key, truth.classes), strict=True))
-        wanted = {id_ for id_, key in keys.items() if key == class_key(class_name)}
-        others = {truth.category_ids[label] for label in np.unique(truth.label)}
-    else:
-        # Labels without ids cannot say which of several categories is meant.
-        wanted, others = present if len(present) == len(truth.classes) == 1 else set(), set()
-    if present and not present & (wanted | others):
-        sought = f"not {min(wanted)}" if wanted else "and the labels number none"
-        raise InputError(
-            f"{path}: has the category ids {sorted(present)[:10]}, {sought}; "
-            f"say with --category-id which is {class_name!r}."
-        )
-    return wanted
-
-
-def _from_ours(images: _Images, records: list[_OurRecord], class_name: str) -> Results:
+def _read_ours(records: list[_OurRecord], path: Path, images: ImageLookup) -> _Boxes:
     for record in records:
         if record.version != VERSION:
             raise InputError(
-                f"{images.source}: has version {record.version}, and this mmdgcl reads "
-                f"{VERSION}; upgrade mmdgcl."
+                f"{path}: has version {record.version}, and this mmdgcl reads {VERSION}; upgrade "
+                "mmdgcl."
             )
-        if record.frame is not None:
+    index = [
+        images.by_name(r.path) if r.frame is None else images.by_frame(r.frame, r.path)
+        for r in records
+    ]
+    classes = dict.fromkeys(name for record in records for name in record.classes)
+    number = {name: i for i, name in enumerate(classes)}
+    category = np.array([number.get(box.name, -1) for r in records for box in r.boxes], np.intp)
+    boxes = _from_records(records, index, [record.boxes for record in records])
+    return replace(boxes, category=category, names=dict(enumerate(classes)))
+
+
+def _read_mot(text: str, path: Path, images: ImageLookup) -> _Boxes:
+    rows = _number_rows(text, path, range(7, 11), _EXPECTED)
+    frames, place = np.unique(rows[:, 0], return_inverse=True)
+    index = np.array([images.by_id(int(frame)) for frame in frames], np.intp)
+    return _Boxes(Detections(index[place], rows[:, 2:6], rows[:, 6]))
+
+
+def _read_yolo(folder: Path, images: ImageLookup) -> _Boxes:
+    # Ultralytics' folder of a run holds its predictions in `labels`.
+    folder = folder / "labels" if (folder / "labels").is_dir() else folder
+    errors: list[InputError] = []
+    files = [f for f in list_files(folder, [".txt"], errors.append) if f.name != "classes.txt"]
+    if errors or not files:
+        raise errors[0] if errors else InputError(f"{folder}: holds no .txt; expected {_EXPECTED}.")
+    expected = "class, centre x, centre y, width, height and score, as save_conf=True writes"
+    tables = [_number_rows(read_text(file), file, range(6, 8), expected) for file in files]
+    index = [images.by_name(file.relative_to(folder).as_posix()) for file in files]
+    rows, image = np.concatenate(tables), np.array(index, np.intp)[owners(map(len, tables))]
+    # With the labels' order of classes; `find_misreading` tells if the detector has another.
+    return _Boxes(
+        Detections(image, rows[:, 1:5], rows[:, 5]),
+        rows[:, 0].astype(np.intp),
+        dict(enumerate(images.truth.classes)),
+        [_CocoImage(i) for i in index],
+        index,
+        box_format="cxcywhn",
+    )
+
+
+def _number_rows(text: str, path: Path, widths: range, expected: str) -> np.ndarray:
+    """Return the first `widths.start` numbers of each line; the very first is a whole one."""
+    rows: list[list[float]] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        cells = line.partition("#")[0].replace(",", " ").replace(";", " ").replace('"', " ").split()
+        if not cells or (not rows and cells[0].lower() == "frame" and len(cells) in widths):
+            continue
+        try:
+            row = [float(cell) for cell in cells]
+        except ValueError:
+            row = []
+        if len(row) not in widths or not (row[0].is_integer() and 0 <= row[0] < 1e9):
             raise InputError(
-                f"{images.source}: has frames of the video {record.path!r}; labels belong to "
-                "images, so run `mmdgcl detect` on the labelled ones."
+                f"{path}, line {number}: cannot read {line.strip()[:80]!r}; expected {expected}."
             )
-    names: set[str] = set()
-    for classes in {tuple(record.classes) for record in records}:
-        require_class(class_name, classes, images.source, "name the detector's with --class")
-        names.update(name for name in classes if class_key(name) == class_key(class_name))
-    boxes = [[box for box in record.boxes if box.name in names] for record in records]
-    return _from_records(images, [images.by_name(r.path) for r in records], records, boxes)
+        rows.append(row[: widths.start])
+    return np.array(rows).reshape(-1, widths.start)
 
 
-def _from_records(
-    images: _Images,
-    index: list[int],
-    records: Sequence[_CrowdHumanRecord | _OurRecord],
-    boxes: Sequence[Sequence[_CrowdHumanBox | _OurBox]],
-) -> Results:
-    truth, path = images.truth, images.source
-    times = np.bincount(index, minlength=len(truth.ids))
+def _from_records(records: Sequence[Any], index: list[int], boxes: list[list[Any]]) -> _Boxes:
+    image = np.array(index, np.intp)[owners(map(len, boxes))]
+    found = _detections(image, [box for group in boxes for box in group])
+    return _Boxes(found, records=records, index=index)
+
+
+def _detections(image: Sequence[int] | np.ndarray, boxes: Sequence[Any]) -> Detections:
+    score = np.array([box.score for box in boxes], np.float64)
+    return Detections(np.array(image, np.intp), box_array([box.bbox for box in boxes]), score)
+
+
+def _sizes(boxes: _Boxes, truth: Truth, path: Path) -> np.ndarray:
+    """Return the labels' image sizes, completed by the records', which must agree with them."""
+    if not boxes.records:
+        return truth.sizes_hw
+    times = np.bincount(boxes.index)
     if times.max() > 1:
         raise InputError(
             f"{path}: has {times.max()} records for image {truth.names[int(times.argmax())]!r}; "
             "keep one."
         )
     sizes_hw = np.zeros_like(truth.sizes_hw)
-    sizes_hw[index] = [(record.height, record.width) for record in records]
+    sizes_hw[boxes.index] = [(record.height, record.width) for record in boxes.records]
     differ = ((sizes_hw != truth.sizes_hw) & (sizes_hw > 0) & (truth.sizes_hw > 0)).any(axis=1)
     if differ.any():
         i = int(differ.argmax())
@@ -224,17 +323,31 @@ def _from_records(
             f"{path}: image {truth.names[i]!r} is {found} here and {labelled} in the labels; "
             "detect on the images as they were labelled."
         )
-    image = np.array(index)[owners(map(len, boxes))]
-    detections = _detections(images, image, [box for group in boxes for box in group])
-    return Results(detections, np.maximum(sizes_hw, truth.sizes_hw), int((times == 0).sum()))
+    return np.maximum(sizes_hw, truth.sizes_hw)
 
 
-def _detections(
-    images: _Images, image: np.ndarray, boxes: Sequence[_CocoResult | _CrowdHumanBox | _OurBox]
-) -> Detections:
-    xywh = box_array([box.bbox for box in boxes])
-    check_boxes(xywh, images.source, lambda row: images.truth.names[image[row]])
-    score = np.array([box.score for box in boxes], np.float64)
-    if not np.isfinite(score).all():
-        raise InputError(f"{images.source}: a score is not finite; mend or remove that detection.")
-    return Detections(image, xywh, score)
+def _wanted(
+    boxes: _Boxes, truth: Truth, class_name: str, category_id: int | None, path: Path
+) -> set[int]:
+    """Return the numbers under which the file holds the class."""
+    present: set[int] = set() if boxes.category is None else set(boxes.category.tolist())
+    names, others = boxes.names, set()
+    if names and category_id is None:
+        remedy = "name the detector's with --class, or its number with --category-id"
+        require_class(class_name, list(names.values()), path, remedy)
+        others = set(names)
+    elif category_id is None and truth.category_ids:
+        names = dict(zip(truth.category_ids, truth.classes, strict=True))
+        others = {truth.category_ids[label] for label in np.unique(truth.label)}
+    wanted = {number for number, name in names.items() if class_key(name) == class_key(class_name)}
+    if category_id is not None:
+        wanted = {category_id}
+    elif not names and len(present) == len(truth.classes) == 1:
+        wanted = present  # Labels without ids cannot say which of several categories is meant.
+    if present and not present & (wanted | others):
+        sought = f"not {min(wanted)}" if wanted else "and the labels number none"
+        raise InputError(
+            f"{path}: has the category ids {sorted(present)[:10]}, {sought}; "
+            f"say with --category-id which is {class_name!r}."
+        )
+    return wanted

@@ -39,7 +39,7 @@ def test_the_stored_sample_opens(truth):
     assert results.detections.image.tolist() == [1]
     assert results.detections.xywh.tolist() == [[10.5, 20, 40, 100]]
     assert results.detections.score.tolist() == [0.875]
-    assert results.unlisted == 1
+    assert results.listed.sum() == 2
 
 
 def test_coco_results_keep_people_only(tmp_path, truth):
