@@ -1,4 +1,4 @@
-"""What `count` and `frames` share: their options for cameras and zones, and news of breaks."""
+"""The options for cameras and zones, which the commands that read media share."""
 
 from __future__ import annotations
 
@@ -7,22 +7,23 @@ import math
 import re
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmdgcl.errors import InputError
+from mmdgcl.inference.health import CameraHealth
 from mmdgcl.io.media.addresses import Camera, find_cameras, is_camera, read_camera_list
 from mmdgcl.io.records import printable
 
 if TYPE_CHECKING:
-    from mmdgcl.inference.count import CameraResult
-    from mmdgcl.io.media.live import LiveFrame
     from mmdgcl.io.zones import Zones
 
 _UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
 def add_camera_arguments(parser: argparse.ArgumentParser, duration: str) -> None:
+    """Add `--cameras`, `--duration` and `--zones`; `duration` says what the default is."""
     parser.add_argument(
         "--cameras",
         metavar="FILE",
@@ -39,7 +40,7 @@ def add_camera_arguments(parser: argparse.ArgumentParser, duration: str) -> None
 
 
 def cameras_from(args: argparse.Namespace) -> list[Camera]:
-    """The cameras among the inputs; none if the inputs are files."""
+    """Return the cameras among the inputs; none if the inputs are files."""
     listed = read_camera_list(Path(args.cameras).expanduser()) if args.cameras else []
     inputs = [*args.inputs, *listed]
     if not inputs:
@@ -58,7 +59,7 @@ def cameras_from(args: argparse.Namespace) -> list[Camera]:
 
 
 def zones_from(args: argparse.Namespace, cameras: Sequence[Camera] = ()) -> Zones | None:
-    """Read before a model loads, so that a slip is told at once."""
+    """Read the zones. Call it before a model loads, so that a slip is told at once."""
     from mmdgcl.io.zones import Zones
 
     zones = Zones(args.zones) if args.zones else None
@@ -68,37 +69,16 @@ def zones_from(args: argparse.Namespace, cameras: Sequence[Camera] = ()) -> Zone
 
 
 def seconds(option: str, text: str, bare: bool = True) -> float:
-    """From 30s, 10m or 8h, and if `bare` from a number alone."""
+    """Return the seconds in 30s, 10m or 8h, and if `bare` in a number alone."""
     found = re.fullmatch(r"([0-9]*\.?[0-9]+) *(s|m|min|h|)", text.strip().lower())
     if not found or not (bare or found[2]) or not 0 < float(found[1]) < math.inf:
         raise InputError(f"{option} is {text!r}; for cameras give a time, such as 2s, 10m or 8h")
     return float(found[1]) * _UNITS[found[2]]
 
 
-class CameraLog:
-    """Tells on standard error when a camera's state changes."""
+def say(line: str) -> None:
+    """Print a line on standard error."""
+    print(printable(line), file=sys.stderr, flush=True)
 
-    def __init__(self, cameras: Sequence[Camera]) -> None:
-        self._states = dict.fromkeys(cameras, "")
-        self._unseen = set(cameras)
-        self._misconfigured: set[Camera] = set()
 
-    def add(self, look: CameraResult | LiveFrame) -> None:
-        """Raises if every camera is set up wrongly, as there is then nothing to wait for."""
-        state = look.status + (f": {look.problem}" if look.problem else "")
-        news = printable(f"{look.camera.name}: {state}")
-        if look.lasting:
-            self._misconfigured.add(look.camera)
-        elif look.image is not None:
-            self._unseen.discard(look.camera)
-            self._misconfigured.discard(look.camera)
-        if len(self._misconfigured & self._unseen) == len(self._states):
-            raise InputError(news)
-        if state != self._states[look.camera]:
-            self._states[look.camera] = state
-            print(f"{look.clock:%Y-%m-%d %H:%M:%S} {news}", file=sys.stderr, flush=True)
-
-    def check(self) -> None:
-        """Raises if a camera never gave a frame, or is still set up wrongly."""
-        if failed := sorted(camera.name for camera in self._unseen | self._misconfigured):
-            raise InputError(f"no usable frames from {', '.join(failed)}; see the lines above")
+CameraLog = partial(CameraHealth, tell=say)

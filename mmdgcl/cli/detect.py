@@ -1,24 +1,30 @@
 """`mmdgcl detect`."""
 
 import argparse
-from collections.abc import Iterator
 from typing import Any
 
-from mmdgcl.cli.media import add_media_arguments, find_inputs, process_inputs
-from mmdgcl.errors import InputError
-
-_MIN_SCORE = 0.5
-_BOX = ("x", "y", "w", "h")
+from mmdgcl.cli.media import Run, add_media_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--weights", required=True, metavar="FILE", help="a detector's checkpoint")
+    """Add the command's options."""
+    add_detector_arguments(parser, "; without it --json lists all boxes, since scoring needs them")
+    add_media_arguments(parser)
+
+
+def add_detector_arguments(parser: argparse.ArgumentParser, about_scores: str = "") -> None:
+    """Add the options that choose a detector and its settings."""
+    parser.add_argument(
+        "--weights",
+        metavar="FILE",
+        help="a detector's checkpoint, or detr_r50; default: the bundled detector",
+    )
     parser.add_argument("--config", help="its config, if the checkpoint is not one of ours")
     parser.add_argument(
         "--min-score",
         type=float,
         metavar="S",
-        help=f"default: {_MIN_SCORE}, but --json lists all boxes, since scoring needs them",
+        help=f"default: the threshold that the weights store, else 0.5{about_scores}",
     )
     parser.add_argument(
         "--class",
@@ -37,39 +43,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--precision",
         choices=["fp32", "bf16", "auto"],
-        default="fp32",
-        help="auto is bf16 where the hardware has it; default: %(default)s",
+        help="auto is bf16 where the hardware has it; default: auto for the bundled detector, "
+        "else fp32",
     )
-    add_media_arguments(parser)
+    parser.add_argument(
+        "--no-tiles",
+        dest="tiles",
+        action="store_false",
+        help="do not detect again in tiles when the detector runs out of boxes",
+    )
+
+
+def detector_settings(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the arguments of `DetectInferencer` that the options give."""
+    names = "weights config classes min_score scale precision device tiles optimize"
+    return {name: getattr(args, name) for name in names.split()}
 
 
 def run(args: argparse.Namespace) -> int:
-    sources = find_inputs(args)
-    shown = _MIN_SCORE if args.min_score is None else args.min_score
-    if not 0 <= shown <= 1:
-        raise InputError(f"--min-score is {shown:g}; give a score from 0 to 1")
+    """Detect in the inputs, and return the exit code."""
+    job = Run(args)
 
-    from mmdgcl.inference.detect import DetectInferencer, detect_and_save
+    from mmdgcl.inference.detect import DetectInferencer
 
-    inferencer = DetectInferencer(
-        args.weights,
-        args.config,
-        classes=args.classes,
-        min_score=(args.min_score or 0) if args.format == "json" else shown,
-        scale=args.scale,
-        precision=args.precision,
-        device=args.device,
-    )
-
-    def rows(source: Any, frames: Any, outputs: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
-        overlay_from = shown if args.overlay else None
-        for frame, result in detect_and_save(inferencer, source, frames, outputs, overlay_from):
-            row = {"count": len(result.above(shown)), **result.record()}
-            if args.format != "csv" or not row["boxes"]:
-                yield frame, row
-            else:
-                for box in row["boxes"]:
-                    yield frame, row | box | dict(zip(_BOX, box["bbox"], strict=True))
-
-    per_box = dict.fromkeys(("class", "score", *_BOX) if args.format == "csv" else (), "")
-    return process_inputs(args, sources, inferencer, {"count": "d", **per_box}, rows)
+    all_boxes = args.format == "json" and args.min_score is None
+    detector = DetectInferencer(**detector_settings(args), all_boxes=all_boxes, zones=job.zones)
+    return job.print_rows(detector)

@@ -1,31 +1,31 @@
-"""What `count` and `detect` share: their inputs and outputs, and the loop over the files."""
+"""What `count`, `detect` and `track` share: their options, and the printing of a run."""
 
 from __future__ import annotations
 
 import argparse
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmdgcl.errors import InputError
+from mmdgcl.cli.cameras import add_camera_arguments, cameras_from, say, seconds, zones_from
+from mmdgcl.cli.main import report
+from mmdgcl.inference.health import CameraHealth
+from mmdgcl.io.folders import Skipped
+from mmdgcl.io.records import RecordWriter, printable
 
 if TYPE_CHECKING:
     from mmdgcl.inference.base import MediaInferencer
-    from mmdgcl.io.media.outputs import OutputFolder
-    from mmdgcl.io.media.sources import Frame, Source
-
-    # Called once for each file. It yields rows, each with the frame that it describes.
-    Handler = Callable[
-        [Source, Iterator[Frame], OutputFolder], Iterable[tuple[Frame, Mapping[str, Any]]]
-    ]
+    from mmdgcl.io.media.sources import Source
 
 _QUIET_SECONDS = 2
+_OUTPUTS = ("overlay", "density", "points", "plot", "mot", "visits")
 
 
 def add_input_arguments(parser: argparse.ArgumentParser, every: str, cameras: bool) -> None:
-    """`every` tells how often frames are taken by default."""
+    """Add the inputs, `--every` and `--device`; `every` says what the default is."""
     kinds = "photos, videos, folders or quoted globs"
     if cameras:
         kinds += "; or cameras: rtsp://..., http://..., webcam:0. NAME=INPUT names the camera"
@@ -63,103 +63,155 @@ def _keep_addresses_out_of_errors(parser: Any) -> None:
     parser.parse_known_args, parser.error = parse_known_args, quiet_error
 
 
-def add_media_arguments(parser: argparse.ArgumentParser, cameras: bool = False) -> None:
-    add_input_arguments(parser, "all" + ", or 1s of a camera" * cameras, cameras)
+def add_media_arguments(parser: argparse.ArgumentParser, camera_every: str = "1s") -> None:
+    """Add the options for inputs, cameras, zones and outputs."""
+    add_input_arguments(parser, f"all, or {camera_every} of a camera", cameras=True)
+    add_camera_arguments(parser, duration="until stopped")
     formats = parser.add_mutually_exclusive_group()
     for name, summary in {"json": "one JSON object a line", "csv": "CSV"}.items():
         formats.add_argument(
             f"--{name}", dest="format", action="store_const", const=name, help=f"print {summary}"
         )
-    parser.set_defaults(format="table")
+    parser.set_defaults(format="table", camera_every=camera_every)
     parser.add_argument(
         "--out-dir", default="outputs", metavar="DIR", help="where files go; default: %(default)s"
     )
     parser.add_argument(
         "--overlay", action="store_true", help="save each photo or video with the result drawn in"
     )
+    parser.add_argument(
+        "--no-optimize",
+        dest="optimize",
+        action="store_false",
+        help="run the model in plain torch, without the rewrites for speed",
+    )
 
 
-def find_inputs(args: argparse.Namespace) -> list[Source]:
-    """The inputs' files. Call it before loading a model, so that a typing slip is told at once."""
+def find_inputs(args: argparse.Namespace, skipped: Skipped | None = None) -> list[Source]:
+    """Return the inputs' files. Call it before a model loads, so that a slip is told at once."""
     from mmdgcl.io.media.sources import find_sources
     from mmdgcl.io.media.video import Sampling
 
     args.every = "1" if args.every is None else args.every
     Sampling.parse(args.every)
-    sources = find_sources(args.inputs)
+    sources = find_sources(args.inputs, skipped)
     if len(sources) == 1 and sources[0].error:
         raise sources[0].error
     return sources
 
 
-def process_inputs(
-    args: argparse.Namespace,
-    sources: Sequence[Source],
-    inferencer: MediaInferencer,
-    columns: Mapping[str, str],
-    handle: Handler,
-) -> int:
-    """Print the rows that `handle` yields, after their path, frame and time; give the exit code.
+class Run:
+    """One command's inputs, checked before a model loads, and the news of their processing.
 
-    `columns` are those of `RecordWriter`. A bad file is reported, and the others go on.
+    Attributes:
+        cameras: The live cameras, if the inputs are those.
+        sources: The files, otherwise.
+        zones: From `--zones`.
+        failed: Whether an input or an output has failed.
     """
-    from tqdm import tqdm
 
-    from mmdgcl.cli.main import report
-    from mmdgcl.io.media.outputs import OutputFolder
-    from mmdgcl.io.media.sources import Frame
-    from mmdgcl.io.records import RecordWriter, printable
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args, self._skipped, self.failed = args, Skipped(), False
+        self._wanted = [kind for kind in _OUTPUTS if getattr(args, kind, False)]
+        self.cameras = cameras_from(args)
+        self.sources = [] if self.cameras else find_inputs(args, self._skipped)
+        if self.cameras:
+            self._every = seconds("--every", args.every or args.camera_every, bare=False)
+            self._duration = seconds("--duration", args.duration) if args.duration else None
+        self.zones = zones_from(args, self.cameras)
 
-    when = {"frame": "d", "time": ".2f"} if any(source.is_video for source in sources) else {}
-    records = RecordWriter(sys.stdout, args.format, {"path": "", **when, **columns})
-    outputs = OutputFolder(args.out_dir, sources)
-    positions = {source: position for position, source in enumerate(sources)}
-    failures = 0
-    # In a log file, the bar is a line now and then.
-    on_screen = sys.stderr.isatty()
-    bar = tqdm(
-        total=len(sources),
-        bar_format="{l_bar}{bar}| {n:.1f}/{total} files [{elapsed}<{remaining}]"
-        + ("" if on_screen else "\n"),
-        delay=_QUIET_SECONDS,
-        mininterval=0.1 if on_screen else 5,
-        miniters=0,
-        leave=not on_screen,
-    )
+    def writer(self, columns: Mapping[str, str]) -> RecordWriter:
+        """Return a writer of rows with these columns, after those that say where a row is from."""
+        if self.cameras:
+            width = max(len(name) for name in ("camera", *(one.name for one in self.cameras)))
+            first = {"camera": f"<{width}", "clock": "<29"}
+        elif any(source.is_video for source in self.sources):
+            first = {"path": "", "frame": "d", "time": ".2f"}
+        else:
+            first = {"path": ""}
+        return RecordWriter(sys.stdout, self._args.format, {**first, **columns})
 
-    def make_room() -> None:
-        if on_screen and bar.format_dict["elapsed"] >= _QUIET_SECONDS:
-            bar.clear()
+    def print_rows(self, inferencer: MediaInferencer, **options: Any) -> int:
+        """Print the rows of each result, and return the exit code. `options` go to `record`."""
+        writer = self.writer(inferencer.columns(self._args.format))
+        with closing(self.results(inferencer)) as results:
+            for result in results:
+                for row in inferencer.rows(result.record(**options), self._args.format):
+                    writer.write(row)
+        return int(self.failed)
 
-    def fail(message: str) -> None:
-        nonlocal failures
-        failures += 1
-        make_room()
-        report(InputError(printable(message)))
+    def results(self, inferencer: MediaInferencer) -> Generator[Any, None, None]:
+        """Yield each `Result`, or `CameraResult`. A failure is reported, and the rest goes on."""
+        return self._watch(inferencer) if self.cameras else self._read(inferencer)
 
-    def good_frames() -> Iterator[Frame]:
-        for item in inferencer.frames(sources, args.every):
-            if isinstance(item, Frame):
-                yield item
-                bar.update(max(0, positions[item.source] + item.progress - bar.n))
-            else:
-                fail(str(item))
+    def fail(self, error: Exception | str) -> None:
+        """Report an error that leaves the rest of the run to go on."""
+        self.failed = True
+        report(error if isinstance(error, OSError) else printable(str(error)))
 
-    with bar:
-        for source, frames in groupby(good_frames(), key=lambda frame: frame.source):
-            try:
-                for frame, row in handle(source, frames, outputs):
-                    if sys.stdout.isatty():
-                        make_room()
-                    records.write({**_place(frame), **row})
-            except InputError as error:
-                fail(f"{source}: {error}")
-        bar.update(max(0, len(sources) - bar.n))
-    if outputs.used:
-        print(f"Files are in {outputs.folder}", file=sys.stderr)
-    return 1 if failures else 0
+    def _watch(self, inferencer: MediaInferencer) -> Generator[Any, None, None]:
+        from mmdgcl.inference.jobs import LiveFiles
 
+        for camera, view in (self.zones.of_cameras(self.cameras) if self.zones else {}).items():
+            say(f"{camera.name}: zones of {view.name} ({view.file})")
+        health = CameraHealth(self.cameras, say)
+        try:
+            with (
+                closing(LiveFiles(Path(self._args.out_dir), self._wanted)) as files,
+                closing(inferencer.watch(self.cameras, self._every, self._duration)) as watched,
+            ):
+                for seen in watched:
+                    if error := files.save(seen):
+                        self.fail(error)
+                    yield seen
+                    health.add(seen)
+        finally:
+            say(health.summary())
+        health.check()
 
-def _place(frame: Frame) -> dict[str, Any]:
-    when = {} if frame.time is None else {"frame": frame.index, "time": round(frame.time, 3)}
-    return {"path": frame.source.path, **when}
+    def _read(self, inferencer: MediaInferencer) -> Generator[Any, None, None]:
+        from tqdm import tqdm
+
+        from mmdgcl.inference.base import Failure
+        from mmdgcl.inference.jobs import run_files
+        from mmdgcl.io.media.outputs import OutputFolder
+
+        outputs = OutputFolder(self._args.out_dir, self.sources)
+        items = run_files(inferencer, self.sources, self._args.every, outputs, self._wanted)
+        positions = {source: position for position, source in enumerate(self.sources)}
+        announced = set()
+        # In a log file, the bar is a line now and then.
+        on_screen = sys.stderr.isatty()
+        bar = tqdm(
+            total=len(self.sources),
+            bar_format="{l_bar}{bar}| {n:.1f}/{total} files [{elapsed}<{remaining}]"
+            + ("" if on_screen else "\n"),
+            delay=_QUIET_SECONDS,
+            mininterval=0.1 if on_screen else 5,
+            miniters=0,
+            leave=not on_screen,
+        )
+        try:
+            with bar, closing(items):
+                for item in items:
+                    shares_screen = sys.stdout.isatty() or not isinstance(item, tuple)
+                    if on_screen and shares_screen and bar.format_dict["elapsed"] >= _QUIET_SECONDS:
+                        bar.clear()
+                    if isinstance(item, Failure):
+                        self._skipped.add(item.name, item.reason)
+                        self.fail(item.error)
+                    elif isinstance(item, Exception):
+                        self.fail(item)
+                    else:
+                        frame, view = item[0], item[1].view
+                        named = view and (frame.source.cameras[0], view.name)
+                        if self.zones and named not in announced:
+                            announced.add(named)
+                            say(f"{frame.source}: zones of {view.name} ({view.file})")
+                        yield item[1]
+                        bar.update(max(0, positions.get(frame.source, 0) + frame.progress - bar.n))
+                bar.update(max(0, len(self.sources) - bar.n))
+        finally:
+            if outputs.used:
+                say(f"Files are in {outputs.folder}")
+            say(self._skipped.summary())

@@ -1,6 +1,5 @@
 """A counter made ready for prediction."""
 
-import logging
 import os
 from collections.abc import Sequence
 from typing import Literal
@@ -8,10 +7,11 @@ from typing import Literal
 import numpy as np
 import torch
 
-from mmdgcl.accel.hardware import PRECISIONS, autocast, checked_device, int8_device
-from mmdgcl.accel.prediction import chunk_perceptrons, fold_batch_norms, use_int8
+from mmdgcl import accel
+from mmdgcl.accel.hardware import checked_device, int8_device
 from mmdgcl.checkpoint.models import load_model
 from mmdgcl.errors import InputError
+from mmdgcl.functional.count_range import CountRange
 from mmdgcl.models.counting import CrowdCounter
 from mmdgcl.models.counting.preprocessor import checked_size_range
 from mmdgcl.structures import CountMap
@@ -19,29 +19,14 @@ from mmdgcl.structures import CountMap
 Weights = str | os.PathLike[str] | None
 SizeRange = Sequence[int] | Literal["full"] | None
 
-logger = logging.getLogger(__name__)
-
-
-def load_counter(weights: Weights = None, size_range: SizeRange = None) -> CrowdCounter:
-    """The counter in `weights` on the CPU, for prediction only."""
-    model, _ = load_model(weights)
-    if not isinstance(model, CrowdCounter):
-        raise InputError(f"{weights} holds a detector, not a counter; use `mmdgcl detect`.")
-    if size_range is not None:
-        chosen = None if isinstance(size_range, str) and size_range == "full" else size_range
-        model.data_preprocessor.size_range = checked_size_range(chosen)
-    fold_batch_norms(model.requires_grad_(False))
-    chunk_perceptrons(model)
-    return model
-
 
 class CountingEngine:
-    """Counts upright RGB images of bytes.
+    """Turns upright RGB uint8 images into density maps. The arguments are `CountInferencer`'s.
 
-    Args:
-        weights: Our checkpoint or safetensors, or the MPCount authors'. None is the bundled one.
-        precision: `fp32`, `bf16`, `auto` for `bf16` where the hardware has it, or `int8`.
-        size_range: Replaces the model's range for the short side; `"full"` never resizes.
+    Attributes:
+        model: The counter.
+        count_range: The calibration of its range. None if the weights have none, or if another
+            size range was asked for, at which the errors were not measured.
     """
 
     def __init__(
@@ -50,25 +35,30 @@ class CountingEngine:
         precision: str = "auto",
         device: str | torch.device | None = None,
         size_range: SizeRange = None,
+        optimize: bool = True,
     ) -> None:
-        if precision not in (known := (*PRECISIONS, "int8")):
-            raise InputError(f"The precision {precision!r} is unknown; choose one of {known}.")
-        self.precision = precision
         self.device = int8_device(device) if precision == "int8" else checked_device(device)
-        self.model = load_counter(weights, size_range).to(self.device)
-        if precision == "int8":
-            converted = use_int8(self.model)
-            logger.warning(
-                f"int8: {converted} convolutions run in 8 bits, calibrated on each "
-                "image itself as it is counted."
-            )
+        model, description = load_model(weights)
+        if not isinstance(model, CrowdCounter):
+            raise InputError(f"{weights} holds a detector, not a counter; use `mmdgcl detect`.")
+        self.count_range = None
+        if size_range is not None:
+            chosen = None if isinstance(size_range, str) and size_range == "full" else size_range
+            model.data_preprocessor.size_range = checked_size_range(chosen)
+        elif stored := description.get("count_range"):
+            try:
+                self.count_range = CountRange(**stored)
+            except TypeError:
+                raise InputError(f"{weights} has an unknown count_range; upgrade mmdgcl.") from None
+        self.model = accel.optimize(model.to(self.device), precision, enabled=optimize)
 
     def __call__(self, image: np.ndarray) -> CountMap:
+        """Return the density map of one image."""
         return self.count_all([image])[0]
 
+    @torch.no_grad()
     def count_all(self, images: Sequence[np.ndarray]) -> list[CountMap]:
+        """Return the density map of each image. Those of one size share a pass."""
         pixels = [torch.from_numpy(np.require(image, requirements=["C", "W"])) for image in images]
         inputs = [image.permute(2, 0, 1) for image in pixels]
-        floats = "fp32" if self.precision == "int8" else self.precision
-        with torch.no_grad(), autocast(floats, self.device):
-            return [sample.pred_map for sample in self.model(inputs, mode="predict")]
+        return [sample.pred_map for sample in self.model(inputs, mode="predict")]

@@ -1,69 +1,73 @@
-"""Finding people in photos, videos and arrays with a trained detector."""
+"""Finding people in photos, videos, arrays and live cameras."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-import cv2
 import numpy as np
-import torch
-from mmengine.config import ConfigDict
-from mmengine.dataset import Compose, pseudo_collate
-from mmengine.model import revert_sync_batchnorm
-from mmengine.registry import DefaultScope
-from torch import nn
 
-from mmdgcl import compat
-from mmdgcl.accel.convolutions import speed_up_detector
-from mmdgcl.accel.hardware import autocast, checked_device
-from mmdgcl.checkpoint.description import build_described, building, describe
-from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
-from mmdgcl.checkpoint.weights import load_state, read_weights
-from mmdgcl.compat import mmcv_ops
-from mmdgcl.datasets.pedestrian_transforms import LoadUprightImage
-from mmdgcl.engine.config import load_config
-from mmdgcl.engine.loaders import pipeline_of
 from mmdgcl.errors import InputError
-from mmdgcl.inference.base import MediaInferencer
+from mmdgcl.functional.crossings import feet
+from mmdgcl.inference.base import MediaInferencer, SourceState, ZonesArgument
+from mmdgcl.inference.detecting_engine import DetectingEngine, PathArgument
+from mmdgcl.inference.results import Record, Result, zone_records, zone_rows
 from mmdgcl.io.boxes import to_xywh
 from mmdgcl.io.boxes.detections import VERSION
 from mmdgcl.io.class_names import is_person, require_class
-from mmdgcl.io.media.outputs import OutputFolder
-from mmdgcl.io.media.sources import Frame, Source
-from mmdgcl.io.records import printable
-from mmdgcl.registry import MODELS
-from mmdgcl.tasks import is_counter
-from mmdgcl.visualization.boxes import draw_boxes
-from mmdgcl.visualization.caption import draw_caption
+from mmdgcl.io.media.frame_status import OK
+from mmdgcl.io.records import Format, printable
+from mmdgcl.io.zones import View
+from mmdgcl.structures import ZoneCount
+
+SATURATED = "saturated"
+_BOX = ("x", "y", "w", "h")
+_ZONE_KEYS = ("count", "per_m2")
 
 
-@dataclass(frozen=True, eq=False)
-class DetectResult:
-    """The boxes in one photo or frame, in falling score."""
+@dataclass(eq=False, kw_only=True)
+class DetectResult(Result):
+    """The bounding boxes in one photo or frame, in falling score. Its length is their number.
 
-    xyxy: np.ndarray  # (N, 4), in pixels of the upright image; may cross its border
-    scores: np.ndarray  # (N,)
-    labels: np.ndarray  # (N,) index into `classes`
+    It also has the attributes of `Result`: `path`, `frame`, `time`, `status` and `size_hw`. The
+    status "saturated" says that the detector ran out of boxes, so that the count is too low.
+
+    Attributes:
+        xyxy: (N, 4), in pixels of the upright image. A box may cross its border.
+        scores: (N,) from 0 to 1.
+        labels: (N,) indices into `classes`.
+        classes: The names of the classes that were asked for.
+        min_score: The score from which a box is counted and drawn.
+    """
+
+    xyxy: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
     classes: tuple[str, ...]
-    size_hw: tuple[int, int]
-    path: str | None  # None for an array
-    frame: int | None  # in a video, from 0
-    time: float | None  # in a video, in seconds
+    min_score: float = 0.0
 
     def __len__(self) -> int:
         return len(self.scores)
 
-    def above(self, min_score: float) -> "DetectResult":
-        """The boxes with at least this score."""
-        keep = self.scores >= min_score
-        return replace(
-            self, xyxy=self.xyxy[keep], scores=self.scores[keep], labels=self.labels[keep]
-        )
+    @property
+    def count(self) -> int:
+        """The number of boxes with at least `min_score`."""
+        return int((self.scores >= self.min_score).sum())
 
-    def record(self) -> dict[str, Any]:
-        """The result as JSON data. `mmdgcl evaluate` reads a file with one of these a line."""
+    @cached_property
+    def zones(self) -> dict[str, ZoneCount]:
+        """The `count` and `per_m2` of each zone, by its name. People are where their feet are."""
+        points = feet(self.xyxy[: self.count], self.size_hw)
+        return self.masks.point_counts(points) if self.masks else {}
+
+    def above(self, min_score: float) -> "DetectResult":
+        """Return a result with only the boxes that have at least this score."""
+        keep = self.scores >= min_score
+        xyxy, scores, labels = self.xyxy[keep], self.scores[keep], self.labels[keep]
+        return replace(self, xyxy=xyxy, scores=scores, labels=labels, min_score=min_score)
+
+    def record(self) -> Record:
+        """Return the result as JSON data. `mmdgcl evaluate` reads a file of these, one a line."""
         xywh = to_xywh(self.xyxy.astype(float)).round(3).tolist()
         # Eight digits keep float32 scores apart, so that they rank as they did in the model.
         boxes = [
@@ -71,158 +75,118 @@ class DetectResult:
             for box, score, label in zip(xywh, self.scores.tolist(), self.labels, strict=True)
         ]
         height, width = self.size_hw
-        about = {"path": self.path, "width": width, "height": height, "classes": self.classes}
-        return {**about, "boxes": boxes, "version": VERSION}
+        record = super().record() | {"count": self.count, "width": width, "height": height}
+        record |= {"classes": list(self.classes), "boxes": boxes, "version": VERSION}
+        return record | {"status": self.status} | zone_records(self.view, self.zones, _ZONE_KEYS)
+
+    def draw(self, image: np.ndarray, extras: Collection[str] = ()) -> np.ndarray:
+        """Return the RGB image with the counted boxes, their scores, the zones and the count."""
+        from mmdgcl.visualization.boxes import draw_boxes
+        from mmdgcl.visualization.zones import draw_zones
+
+        if self.view:
+            counts = {name: str(zone.count) for name, zone in self.zones.items()}
+            image = draw_zones(image, self.view, counts)
+        names = [f"{printable(name)} " for name in self.classes] if self.classes[1:] else [""]
+        labels = self.labels[: self.count].tolist()
+        texts = [f"{names[k]}{score:.2f}" for k, score in zip(labels, self.scores, strict=False)]
+        picture = draw_boxes(image, self.xyxy[: self.count], texts, labels)
+        return self._captioned(picture, f"Count: {self.count}")
 
 
 class DetectInferencer(MediaInferencer[DetectResult]):
-    """Finds people: `DetectInferencer("detector.pth")("photo.jpg")[0].xyxy`.
+    """Finds people in photos, videos and live cameras.
 
     Args:
-        weights: A checkpoint of ours, or with `config` any of MMDetection's.
+        weights: A checkpoint of ours, "detr_r50", or with `config` any of MMDetection's. By
+            default the bundled detector.
         config: The model's config, for a checkpoint that does not describe its model.
         classes: The names of the classes to report, or "all". By default people, or every class
             of a detector that knows no people.
-        min_score: Drop boxes under this score. Pass 0 for results that are to be scored.
+        min_score: The score from which a box counts. By default the one that the weights store,
+            or else 0.5.
+        all_boxes: Also keep the boxes with a lower score, which MR^-2 and mAP need.
         scale: (long side, short side) to fit images into; by default as in the model's tests.
-        precision: "fp32", "bf16", or "auto" for `bf16` where the hardware has it natively.
+        precision: "fp32", "bf16", or "auto" for bf16 where it is native. The default is "auto"
+            for the bundled detector, and "fp32" for other weights.
+        device: Such as "cpu" or "cuda:0"; by default a GPU if there is one.
+        zones: As for `CountInferencer`. Boxes with their feet in an excluded area are dropped.
+        tiles: Whether to detect again in tiles when the detector runs out of boxes.
+        optimize: Whether to rewrite the model for speed. False runs plain torch.
+
+    Raises:
+        InputError: The weights or zones cannot be read, or a setting is unknown.
+
+    Example:
+        >>> (result,) = DetectInferencer()("photo.jpg")
+        >>> result.xyxy, result.scores
     """
 
     def __init__(
         self,
-        weights: str | os.PathLike[str],
-        config: str | os.PathLike[str] | None = None,
+        weights: PathArgument = None,
+        config: PathArgument = None,
         *,
         classes: str | Sequence[str] | None = None,
-        min_score: float = 0.5,
+        min_score: float | None = None,
+        all_boxes: bool = False,
         scale: tuple[int, int] | None = None,
-        precision: str = "fp32",
+        precision: str | None = None,
         device: str | None = None,
+        zones: ZonesArgument = None,
+        tiles: bool = True,
+        optimize: bool = True,
     ) -> None:
-        self.device = checked_device(device)
-        super().__init__(self.device)
-        self.precision = precision
-        self.min_score = min_score
-        autocast(precision, self.device)  # A mistake shows before the weights are read.
-        model, description = _load_detector(weights, config)
-        self.model = revert_sync_batchnorm(model).to(self.device).eval()
-        if self.device.type == "cpu" and not mmcv_ops.is_compiled():
-            speed_up_detector(self.model)
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise InputError(f"--min-score is {min_score:g}; give a score from 0 to 1")
+        self.engine = DetectingEngine(weights, config, scale, precision, device, optimize)
+        super().__init__(self.engine.device, zones)
+        self.model = self.engine.model
+        self.min_score = self.engine.min_score if min_score is None else min_score
+        self.all_boxes, self.tiles = all_boxes, tiles
+        self._chosen = _choose_classes(classes, self.engine.classes, weights or "The detector")
+        self.classes = tuple(self.engine.classes[index] for index in self._chosen)
 
-        self._known = len(description["classes"])
-        self._chosen = _choose_classes(classes, description["classes"], weights)
-        self.classes = tuple(description["classes"][index] for index in self._chosen)
+    def _run(self, images: Sequence[np.ndarray]) -> list[tuple[np.ndarray, bool]]:
+        return self.engine.detect_all(images, self.tiles)
 
-        scope = DefaultScope.overwrite_default_scope(description["scope"])
-        with scope if config else building(description, weights):
-            steps = description["test_pipeline"]
-            self._loader = LoadUprightImage(any(step.get("to_float32") for step in steps))
-            steps = [step for step in steps if not _type_of(step).startswith("Load")]
-            self._pipeline = Compose(steps)
-        if scale:
-            with DefaultScope.overwrite_default_scope(description["scope"]):
-                self._pipeline = Compose(_with_scale(steps, scale))
-
-    @torch.inference_mode()
-    def _run(self, frames: Sequence[Frame]) -> list[Any]:
-        samples = []
-        for frame in frames:
-            about = {"img_id": 0, "img_path": frame.source.path}
-            try:
-                samples.append(self._pipeline(self._loader.with_image(about, frame.image)))
-            except cv2.error:
-                height, width = frame.image.shape[:2]
-                raise InputError(f"{width}x{height} is too narrow to resize; crop it") from None
-        with autocast(self.precision, self.device):
-            outputs = self.model.test_step(pseudo_collate(samples))
-        return [output.pred_instances.cpu() for output in outputs]
-
-    def predict(self, frame: Frame) -> DetectResult:
-        (height, width), found = frame.image.shape[:2], self._output(frame)
-        xyxy, scores = found.bboxes.float().numpy(), found.scores.float().numpy()
-        labels = found.labels.numpy()
-        if not (np.isfinite(xyxy).all() and np.isfinite(scores).all()):
-            raise InputError("the detector's output is not finite; use an earlier checkpoint")
-        if labels.max(initial=0) >= self._known:
-            raise InputError(
-                f"the detector has more classes than its {self._known} names; list them all in "
-                "`metainfo = dict(classes=...)` at the top of a config, and pass that"
-            )
-        order = np.argsort(-scores, kind="stable")
-        order = order[np.isin(labels[order], self._chosen)]
-        labels = np.searchsorted(self._chosen, labels[order])
-        where = (height, width), frame.source.path, frame.index, frame.time
-        result = DetectResult(xyxy[order], scores[order], labels, self.classes, *where)
-        return result.above(self.min_score)
-
-
-def detect_and_save(
-    inferencer: DetectInferencer,
-    source: Source,
-    frames: Iterable[Frame],
-    outputs: OutputFolder,
-    overlay_from: float | None,
-) -> Iterator[tuple[Frame, DetectResult]]:
-    """Detect in one file's frames. With `overlay_from`, draw the boxes of at least that score."""
-    with ExitStack() as stack:
-        if overlay_from is not None:
-            add_overlay = stack.enter_context(outputs.overlays(source))
-        for frame in frames:
-            result = inferencer.predict(frame)
-            if overlay_from is not None:
-                add_overlay(frame, _overlay(frame.image, result.above(overlay_from)))
-            yield frame, result
-
-
-def _overlay(image: np.ndarray, result: DetectResult) -> np.ndarray:
-    names = [f"{printable(name)} " for name in result.classes] if result.classes[1:] else [""]
-    labels = result.labels.tolist()
-    texts = [f"{names[k]}{score:.2f}" for k, score in zip(labels, result.scores, strict=True)]
-    return draw_caption(draw_boxes(image, result.xyxy, texts, labels), f"Count: {len(result)}")
-
-
-def _load_detector(
-    weights: str | os.PathLike[str], config: str | os.PathLike[str] | None
-) -> tuple[nn.Module, dict[str, Any]]:
-    checkpoint = read_weights(weights)
-    meta = checkpoint["meta"]
-    description = meta.get(DESCRIPTION_KEY)
-    if config is not None:
-        description = _describe_config(config, meta)
-    if not isinstance(description, dict) or not isinstance(description.get("model"), dict):
-        raise InputError(f"{weights} does not describe its model; give its config with --config.")
-    source = config or weights
-    if is_counter(description["model"]):
-        raise InputError(f"{source} is a counter, which draws no boxes; use `mmdgcl count`.")
-    if not (description.get("classes") and description.get("test_pipeline")):
-        raise InputError(
-            f"{source} lacks the names of the classes or a test pipeline; give --config with "
-            "`metainfo = dict(classes=...)` and `test_pipeline` at its top level."
+    def _result(self, output: Any, state: SourceState, **about: Any) -> DetectResult:
+        rows, saturated = output
+        rows = rows[np.argsort(-rows[:, 4], kind="stable")]
+        keep = np.isin(rows[:, 5], self._chosen) & (self.all_boxes | (rows[:, 4] >= self.min_score))
+        if state.masks:
+            keep &= ~state.masks.excludes(feet(rows[:, :4], about["size_hw"]))
+        if saturated and about["status"] == OK:
+            about["status"] = SATURATED
+        return DetectResult(
+            xyxy=rows[keep, :4],
+            scores=rows[keep, 4],
+            labels=np.searchsorted(self._chosen, rows[keep, 5]),
+            classes=self.classes,
+            min_score=self.min_score,
+            **about,
         )
-    if config is None:
-        model = build_described(description, str(weights))
-    else:
-        # A config is the user's own code, and may name any part.
-        compat.install()
-        with DefaultScope.overwrite_default_scope(description["scope"]):
-            model = MODELS.build(ConfigDict(description["model"]))
-    load_state(model, checkpoint["state_dict"], weights)
-    return model, description
 
+    def _empty_record(self, view: View | None) -> Record:
+        record = dict.fromkeys(("count", "width", "height", "classes", "boxes", "version"))
+        record |= {"classes": list(self.classes), "version": VERSION, "status": None}
+        return record | zone_records(view, {}, _ZONE_KEYS)
 
-def _describe_config(config: str | os.PathLike[str], meta: dict[str, Any]) -> dict[str, Any]:
-    cfg = load_config(config)
-    if "model" not in cfg:
-        raise InputError(f"{config} has no `model`; give the config that trained these weights.")
-    classes = (
-        cfg.get("metainfo", {}).get("classes")
-        or meta.get("dataset_meta", {}).get("classes")
-        or meta.get("CLASSES")  # MMDetection 2, whose checkpoints fill its model zoo.
-        or meta.get(DESCRIPTION_KEY, {}).get("classes")
-    )
-    loaders = [cfg.get("test_dataloader"), cfg.get("val_dataloader")]
-    pipeline = pipeline_of(loaders) or cfg.get("test_pipeline")
-    return describe(cfg.model, cfg.get("default_scope") or "mmdet", classes, pipeline)
+    def columns(self, format: Format) -> dict[str, str]:
+        """Return the columns of `rows`, as `RecordWriter` takes them."""
+        if self.zones:
+            columns = {"zone": "<16", "count": "d", "per_m2": ".2f", "status": "<11"}
+            return columns | ({"view": ""} if format == "csv" else {})
+        per_box = dict.fromkeys(("class", "score", *_BOX) if format == "csv" else (), "")
+        return {"count": "d", **per_box, "status": "<11"}
+
+    def rows(self, record: Record, format: Format) -> list[Record]:
+        """Return a record's rows: one for each zone, or without zones in CSV one for each box."""
+        if format != "json" and self.zones:
+            return zone_rows(record)
+        if format != "csv" or not record["boxes"]:
+            return [record]
+        return [record | box | dict(zip(_BOX, box["bbox"], strict=True)) for box in record["boxes"]]
 
 
 def _choose_classes(
@@ -232,16 +196,3 @@ def _choose_classes(
     if not names or "all" in names:
         return list(range(len(known)))
     return sorted({require_class(name, known, source, "choose from these") for name in names})
-
-
-def _type_of(step: dict[str, Any]) -> str:
-    return step["type"].rpartition(".")[2]
-
-
-def _with_scale(steps: list[dict[str, Any]], scale: tuple[int, int]) -> list[dict[str, Any]]:
-    resizes = [step for step in steps if _type_of(step) == "Resize"]
-    if len(resizes) != 1 or any(_type_of(s) == "Pad" and s.get("size") for s in steps):
-        raise InputError("This detector has a fixed input size; change it in a config instead.")
-    if not 32 <= min(scale) <= max(scale) <= 8192:
-        raise InputError(f"The scale is {tuple(scale)}; give two sides from 32 to 8192 pixels.")
-    return [{**step, "scale": tuple(scale)} if step is resizes[0] else step for step in steps]

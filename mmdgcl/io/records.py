@@ -9,10 +9,15 @@ Format = Literal["table", "json", "csv"]
 
 
 class RecordWriter:
-    """Writes rows; a table and CSV show `columns`, and JSON shows every key of the row."""
+    """Writes rows; a table and CSV show `columns`, and JSON shows every key of the row.
+
+    Args:
+        stream: Where they go.
+        format: "table", "json" or "csv".
+        columns: Each name's format in a table, such as ".1f"; "<12" or "" is text.
+    """
 
     def __init__(self, stream: TextIO, format: Format, columns: Mapping[str, str]) -> None:
-        """`columns` maps each name to its format in a table, such as ".1f"; "<12" or "" is text."""
         self._stream = stream
         self._format = format
         self._columns = dict(columns)
@@ -23,6 +28,7 @@ class RecordWriter:
             stream.write(",".join(columns) + "\n")
 
     def write(self, row: Mapping[str, Any]) -> None:
+        """Write one row, and flush it."""
         if self._format == "json":
             self._stream.write(json.dumps(row) + "\n")
         elif self._format == "csv":

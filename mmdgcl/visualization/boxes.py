@@ -1,4 +1,4 @@
-"""Boxes on a picture."""
+"""Bounding boxes on a picture."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ _COLOURS = ("#00E676", "#FFD600", "#40C4FF", "#FF80AB", "#FFAB40", "#B388FF")
 def draw_boxes(
     image: np.ndarray, xyxy: np.ndarray, texts: Sequence[str], kinds: Sequence[int]
 ) -> np.ndarray:
-    """A copy of the RGB image with each box and its text. Earlier boxes lie on top."""
+    """Return a copy of the RGB image with each box and its text. Earlier boxes lie on top."""
     picture = Image.fromarray(image)
     draw = ImageDraw.Draw(picture)
     size = max(10, min(picture.size) // 50)

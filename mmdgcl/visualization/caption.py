@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 
 def draw_caption(image: np.ndarray, text: str) -> np.ndarray:
-    """A copy of the RGB image with white text on black in its top left corner."""
+    """Return a copy of the RGB image with white text on black in its top left corner."""
     picture = Image.fromarray(image)
     size = max(12, min(picture.size) // 24)
     font, margin = ImageFont.load_default(size), size // 3

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 def draw_density(
     image: np.ndarray, density: np.ndarray, scale_of: np.ndarray | None = None
 ) -> np.ndarray:
-    """A heat map over the image, on its own scale or `scale_of`'s. An empty scene stays clear."""
+    """Return the image under a heat map of the density, on its own scale or `scale_of`'s."""
     height, width = density.shape
     step = max(round((height * width / 1e6) ** 0.5), 1)
     coarse = density[::step, ::step]
@@ -25,7 +25,7 @@ def draw_density(
 
 
 def draw_points(image: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """A dot at each (x, y)."""
+    """Return the image with a dot at each (x, y)."""
     picture = Image.fromarray(image).copy()
     radius = max(min(picture.size) / 250, 2)
     canvas = ImageDraw.Draw(picture)

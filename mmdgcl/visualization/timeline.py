@@ -1,18 +1,18 @@
 """A video's count over time."""
 
 import os
-import warnings
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from mmdgcl.io.atomic import atomic_path
 from mmdgcl.io.records import printable
+from mmdgcl.visualization.figure import save_figure
 
 
 def plot_counts(
     seconds: Sequence[float], counts: Sequence[float], title: str, path: str | os.PathLike[str]
 ) -> None:
+    """Save a plot of the counts at each time."""
     unit, length = ("minutes", 60) if seconds[-1] > 600 else ("seconds", 1)
     figure = Figure(figsize=(9, 3.6), dpi=120, layout="constrained")
     axes = figure.subplots()
@@ -20,6 +20,4 @@ def plot_counts(
     axes.set(xlabel=f"Time ({unit})", ylabel="People", ylim=(0, max(1, 1.1 * max(counts))))
     axes.set_title(printable(title), parse_math=False)
     axes.grid(alpha=0.3)
-    with atomic_path(path) as partial, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(partial)
+    save_figure(figure, path)

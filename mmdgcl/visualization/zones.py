@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from mmdgcl.io.records import printable
 from mmdgcl.io.zones import View
 
 
-def draw_zones(image: np.ndarray, view: View, counts: Mapping[str, float]) -> np.ndarray:
-    """Each zone's outline, name and count; excluded areas are darkened."""
+def draw_zones(image: np.ndarray, view: View, texts: Mapping[str, str]) -> np.ndarray:
+    """Return the image with each zone's outline, name and text; excluded areas are darkened."""
     picture = Image.fromarray(image).copy()
     size = max(12, min(picture.size) // 30)
     canvas, font = ImageDraw.Draw(picture, "RGBA"), ImageFont.load_default(size)
@@ -18,6 +19,6 @@ def draw_zones(image: np.ndarray, view: View, counts: Mapping[str, float]) -> np
     for name, zone in view.zones.items():
         for xy in zone.polygons:
             canvas.line(np.vstack([xy, xy[:1]]).ravel().tolist(), "yellow", max(1, size // 8))
-        centre, text = tuple(zone.polygons[0].mean(0)), f"{name}: {counts[name]:.1f}"
+        centre, text = tuple(zone.polygons[0].mean(0)), f"{printable(name)}: {texts[name]}"
         canvas.text(centre, text, "yellow", font, "mm", stroke_width=2, stroke_fill="black")
     return np.array(picture)
