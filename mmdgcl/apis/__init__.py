@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mmdgcl.apis.evaluate import evaluate_files
-    from mmdgcl.apis.runs import build_runner
     from mmdgcl.checkpoint.models import load_model
     from mmdgcl.engine.config import load_config
+    from mmdgcl.engine.runner import build_runner
     from mmdgcl.experiments.continual.run import run_continual
     from mmdgcl.experiments.site.finetune import finetune_counter
     from mmdgcl.inference.count import CountInferencer
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "CountInferencer": "inference.count",
     "DetectInferencer": "inference.detect",
-    "build_runner": "apis.runs",
+    "build_runner": "engine.runner",
     "evaluate_files": "apis.evaluate",
     "finetune_counter": "experiments.site.finetune",
     "load_config": "engine.config",

@@ -21,7 +21,7 @@ from mmdgcl.inference.results import CameraResult, R, Record
 from mmdgcl.io.media.addresses import Camera, find_cameras
 from mmdgcl.io.media.frame_status import FROZEN, OK, FrameWatch
 from mmdgcl.io.media.sources import Frame, Source, iter_sources, one_ahead, read_frames
-from mmdgcl.io.media.video import Sampling
+from mmdgcl.io.media.video import DamagedVideoError, Sampling
 from mmdgcl.io.records import Format
 from mmdgcl.io.zones import View, Zones
 from mmdgcl.structures import ZoneMasks
@@ -156,9 +156,9 @@ class MediaInferencer(ABC, Generic[R]):
         with closing(self._frames(sources, every)) as frames, closing(batches(frames)) as items:
             for item, output in items:
                 if isinstance(item, InputError):
-                    partly = source is not None and str(item).startswith(f"{source}: ")
-                    name = str(source) if partly else str(item).partition(": ")[0]
-                    yield Failure(name, "in part, as damaged" if partly else "unreadable", item)
+                    partly = isinstance(item, DamagedVideoError)
+                    name = str(item).partition(": ")[0]
+                    yield Failure(name, "damaged in part" if partly else "unreadable", item)
                     continue
                 if item.source is source and state is None:
                     continue  # What was wrong with one frame is wrong with the rest.

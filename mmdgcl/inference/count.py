@@ -53,7 +53,7 @@ class CountResult(Result):
 
     @cached_property
     def density(self) -> np.ndarray:
-        """The density map: people per pixel of the upright image, as float32 that sum to `count`."""
+        """The density map, float32 people per pixel of the upright image; it sums to `count`."""
         density = self._map.density()
         if self.masks:
             density[self.masks.excluded] = 0
@@ -100,7 +100,9 @@ class CountResult(Result):
         return self._range.bounds(count) if self._range else (None, None)
 
     def _in_words(self, count: float) -> str:
-        return "{} ({} to {})".format(*self._range.rounded(count)) if self._range else f"{count:.1f}"
+        return (
+            "{} ({} to {})".format(*self._range.rounded(count)) if self._range else f"{count:.1f}"
+        )
 
 
 class CountInferencer(MediaInferencer[CountResult]):
@@ -143,7 +145,9 @@ class CountInferencer(MediaInferencer[CountResult]):
         return CountResult(_map=output, _range=self.engine.count_range, **about)
 
     def _empty_record(self, view: View | None) -> Record:
-        return dict.fromkeys(("count", "status", "low", "high")) | zone_records(view, {}, _ZONE_KEYS)
+        return dict.fromkeys(("count", "status", "low", "high")) | zone_records(
+            view, {}, _ZONE_KEYS
+        )
 
     def columns(self, format: Format) -> dict[str, str]:
         """Return the columns of `rows`, as `RecordWriter` takes them."""
@@ -160,6 +164,8 @@ class CountInferencer(MediaInferencer[CountResult]):
         rows = [record] if format == "json" else zone_rows(record)
         if format == "table" and self.engine.count_range and record["count"] is not None:
             for row in rows:
-                row["count"], row["low"], row["high"] = self.engine.count_range.rounded(row["count"])
+                row["count"], row["low"], row["high"] = self.engine.count_range.rounded(
+                    row["count"]
+                )
                 row["per_m2"] = row.get("per_m2") and float(f"{row['per_m2']:.2g}")
         return rows

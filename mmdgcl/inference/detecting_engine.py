@@ -77,7 +77,9 @@ class DetectingEngine:
         with in_scope(description["scope"]) if config else building(description, weights):
             self._pipeline = Compose(steps)
 
-    def detect_all(self, images: Sequence[np.ndarray], tiles: bool) -> list[tuple[np.ndarray, bool]]:
+    def detect_all(
+        self, images: Sequence[np.ndarray], tiles: bool
+    ) -> list[tuple[np.ndarray, bool]]:
         """Detect in images of one size, and with `tiles` again in parts of the saturated ones.
 
         Returns:
@@ -101,7 +103,9 @@ class DetectingEngine:
             except (cv2.error, ValueError):  # The second is Pillow's.
                 height, width = image.shape[:2]
                 raise InputError(f"{width}x{height} is too narrow to resize; crop it") from None
-        return [self._rows(one.pred_instances) for one in self.model.test_step(pseudo_collate(samples))]
+        return [
+            self._rows(one.pred_instances) for one in self.model.test_step(pseudo_collate(samples))
+        ]
 
     def _rows(self, found: Any) -> np.ndarray:
         parts = found.bboxes, found.scores, found.labels

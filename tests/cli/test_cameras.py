@@ -47,12 +47,15 @@ def test_two_cameras_with_one_cut_and_restored(monkeypatch, capfd, caplog):
     with http_camera() as north, http_camera(lambda index: 0 * numbered(index)) as south:
         Path("cameras.txt").write_text(f"south={south.address}/mjpeg?pwd=hunter2")
         awaited = [("north", "ok"), ("south", "blank"), ("north", "offline"), ("north", "ok")]
+        overlay = Path("outputs/north.live.overlay.jpg")
 
         def react(row):
             if [(row["camera"], row["status"])] == awaited[:1]:
                 awaited.pop(0)
                 north.on = len(awaited) != 2
-            return not awaited and Path("outputs/north.live.overlay.jpg").exists()
+            if not awaited:
+                assert image_size(overlay) == (64, 96) and overlay.stat().st_mode & 0o077 == 0
+            return not awaited
 
         monkeypatch.setattr(sys, "stdout", pipe := Pipe(react))
         inputs = ["--cameras", "cameras.txt", "--zones", str(ZONES), f"north={north.address}/h264"]
@@ -66,10 +69,26 @@ def test_two_cameras_with_one_cut_and_restored(monkeypatch, capfd, caplog):
             assert bar["count"] + door["count"] == pytest.approx(row["count"], rel=1e-4)
         else:
             assert row["count"] is None and not any(z["count"] for z in row["zones"].values())
-    assert image_size("outputs/north.live.overlay.jpg") == (64, 96)
+    assert not overlay.exists()
     err = capfd.readouterr().err
     assert "north: offline" in err
+    assert err.splitlines()[-1].startswith("Skipped") and "blank (south)" in err.splitlines()[-1]
     assert "hunter2" not in err + pipe.getvalue() + caplog.text + str(list(Path().rglob("*")))
+
+
+def test_a_failed_overlay_stops_no_camera(monkeypatch, capsys):
+    Path("outputs/north.live.overlay.jpg").mkdir(parents=True)
+
+    def enough(row):
+        seen = [row["camera"] for row in pipe.rows if row["status"] == "ok"]
+        return min(seen.count("north"), seen.count("south")) == 3
+
+    monkeypatch.setattr(sys, "stdout", pipe := Pipe(enough))
+    with http_camera() as feed:
+        cameras = [f"{name}={feed.address}/mjpeg" for name in ("north", "south")]
+        options = ["--json", "--every", "0.1s", "--duration", "1m", "--overlay", *QUICK]
+        assert main(["count", *cameras, *options]) == 130
+    assert capsys.readouterr().err.count("north.live.overlay.jpg") == 1
 
 
 def test_wrong_settings_end_the_run_with_their_cause(capfd):

@@ -89,3 +89,53 @@ def test_a_cut_video_keeps_its_good_frames_and_fails(capsys):
     assert header.split() == ["frame", "time", "count", "status", "path"]
     assert 0 < len(rows) == len(list(read_video("outputs/a.mkv.overlay.mp4"))) < 8
     assert "a.mkv: " in err
+
+
+def test_corrected_points_and_another_inputs_outputs_are_kept(capsys):
+    for name, image in {"monday/a.png": SCENE, "friday/a.png": SCENE[::-1]}.items():
+        save_photo(Path(name), image)
+    assert main(["count", "monday/a.png", "--points", "--density", *QUICK]) == 0
+    table, monday = Path("outputs/a.png.points.csv"), np.load("outputs/a.png.density.npy")
+    table.write_text("x,y\n1,2\n")
+    for photo in ("monday/a.png", "friday/a.png"):
+        assert main(["count", photo, "--points", "--density", *QUICK]) == 0
+    assert table.read_text() == "x,y\n1,2\n"
+    assert np.array_equal(np.load("outputs/a.png.density.npy"), monday)
+    assert [len(list(Path("outputs").glob(f"*.{kind}"))) for kind in ("csv", "npy")] == [3, 2]
+
+
+def test_ctrl_c_keeps_a_videos_outputs(monkeypatch):
+    class Screen(io.StringIO):
+        def flush(self):
+            if self.getvalue().count("\n") == 3:
+                raise KeyboardInterrupt
+
+    save_video(Path("a.mp4"), [SCENE[:64, :96]] * 9)
+    monkeypatch.setattr("sys.stdout", Screen())
+    assert main(["count", "a.mp4", "--json", "--overlay", "--points", "--plot", *QUICK]) == 130
+    assert len(list(read_video("outputs/a.mp4.overlay.mp4"))) == 3
+    assert Path("outputs/a.mp4.points.csv").read_text().startswith("frame,time,x,y\n")
+    assert image_size("outputs/a.mp4.plot.png") and not list(Path("outputs").glob(".partial*"))
+
+
+def test_an_output_that_cannot_be_written_costs_no_count(capsys):
+    for name in ("in/a/1.png", f"in/b/{'n' * 245}.png"):
+        save_photo(Path(name), SCENE)
+    Path("outputs").mkdir()
+    Path("outputs/a").write_text("a file where a folder should go")
+    assert main(["count", "in", "--json", "--overlay", *QUICK]) == 1
+    out, err = capsys.readouterr()
+    assert len(out.splitlines()) == 2 and err.count("error") == 1 and "outputs/a" in err
+    assert len(list(Path("outputs/b").glob("*.jpg"))) == 1
+
+
+def test_a_run_ends_by_saying_what_it_skipped(capsys):
+    save_photo(Path("in/a.png"), SCENE)
+    assert main(["count", "in", *QUICK]) == 0
+    assert capsys.readouterr().err.splitlines()[-1] == "Skipped 0 inputs."
+    Path("in/b.jpg").write_text("not a photo")
+    Path("in/notes.txt").write_text("not meant")
+    assert main(["count", "in", *QUICK]) == 1
+    assert capsys.readouterr().err.splitlines()[-1] == (
+        "Skipped 2 inputs: 1 of an unknown file type (in/notes.txt); 1 unreadable (in/b.jpg)."
+    )

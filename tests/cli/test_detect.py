@@ -136,7 +136,10 @@ def test_the_threshold_in_each_format(site, detect):
 
     bar = (scores[2] + scores[3]) / 2
     assert len(rows(detect(photo, "--json", "--min-score", bar))[0]["boxes"]) == 3
-    assert detect(photo, "--min-score", bar).out.split() == ["count", "path", "3", str(photo)]
+    assert detect(photo, "--min-score", bar).out.split() == [
+        *("count", "status", "path"),
+        *("3", "ok", str(photo)),
+    ]
     table = list(csv.DictReader(detect(photo, "--csv", "--min-score", bar).out.splitlines()))
     assert [[float(r[k]) for k in "xywh"] for r in table] == [b["bbox"] for b in row["boxes"][:3]]
     (empty,) = csv.DictReader(detect(photo, "--csv", "--min-score", 1).out.splitlines())
