@@ -88,7 +88,7 @@ def test_a_failed_overlay_stops_no_camera(monkeypatch, capsys):
         cameras = [f"{name}={feed.address}/mjpeg" for name in ("north", "south")]
         options = ["--json", "--every", "0.1s", "--duration", "1m", "--overlay", *QUICK]
         assert main(["count", *cameras, *options]) == 130
-    assert capsys.readouterr().err.count("north.live.overlay.jpg") == 1
+    assert capsys.readouterr().err.count("mmdgcl: error") == 1
 
 
 def test_wrong_settings_end_the_run_with_their_cause(capfd):
