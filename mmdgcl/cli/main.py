@@ -48,12 +48,21 @@ _REMEDIES = {
 _GRACE_SECONDS = 10
 
 
-def report(error: BaseException | str) -> None:
-    """Print a user's error as one line."""
+def report(error: BaseException | str, argv: Sequence[str] = ()) -> None:
+    """Print a user's error as one line.
+
+    Args:
+        error: The error, or its message.
+        argv: The command's words. Any that may hold a password is left out of the line.
+    """
     if isinstance(error, OSError) and error.errno in _REMEDIES:
         error = f"{error.filename or 'A write failed'}: {error.strerror}; {_REMEDIES[error.errno]}."
     # A loader's worker sends its error within the text of its traceback.
     message = re.split(r"\nmmdgcl\.errors\.\w+: ", str(error))[-1].rstrip()
+    for word in argv:
+        if hidden(word) != word and not os.path.exists(word):
+            for form in (word, os.path.normpath(word)):
+                message = message.replace(form, hidden(word))
     print(f"mmdgcl: error: {message}", file=sys.stderr)
 
 
@@ -132,8 +141,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     Returns:
         The exit code: 0, 1 for bad input, or 128 plus the number of the signal that stopped it.
     """
+    words = list(sys.argv[1:] if argv is None else argv)
     try:
-        args = parse(list(sys.argv[1:] if argv is None else argv))
+        args = parse(words)
         code = int(args.run(args) or 0)
         if getattr(args, "launcher", "none") != "none":
             from mmdgcl.compat.launch import close_process_group
@@ -150,7 +160,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError) as error:
-        report(error)
+        report(error, words)
         return 1
     except _Stopped as stopped:
         return 128 + int(stopped.args[0])

@@ -18,44 +18,75 @@ _NAMED = re.compile(r"(\w[\w .-]*?)\s*=\s*(\S.*)", re.DOTALL)
 _WEBCAM = re.compile(r"webcam(?::(.+))?|(/dev/(?:video[0-9]+|v4l/.+))", re.IGNORECASE)
 _ADDRESS = re.compile(r"([a-z]+)://([^/?#]*)(.*)", re.IGNORECASE)
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(:[0-9]{1,5})?", re.IGNORECASE)
-# An address, mistyped ones too. One letter before a colon is a Windows drive.
+_LOOP = re.compile(r"loop:(.+)", re.IGNORECASE | re.DOTALL)
+# An address, also one that is mistyped or lacks its scheme.
 _SECRET = re.compile(
-    r"\w\w:[/\\]|//.*@|[^/\\]{2}:.*@|[?&/_](pass|pwd|token|key)\w*=", re.IGNORECASE
+    r"""
+    \w\w:[/\\] | //.*@                        # One letter before a colon is a Windows drive.
+    | [^/\\]{2}:.*@ | :[^/\\].*@              # USER:PASSWORD@
+    | [?&;][\w.-]+= | [/_](pass|pwd|psw|token|key|auth)\w*=
+    | (^|[\s='"@])([0-9]{1,3}(\.[0-9]{1,3}){3}(:[0-9]+)? | [a-z][\w.-]+:[0-9]+ | \[.*\]:[0-9]+)/.
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
 @dataclass(frozen=True)
 class Camera:
+    """A live camera, or a video file that stands in for one.
+
+    Attributes:
+        name: What rows, zones and files call it.
+        shown: What may be shown of it, such as rtsp://10.0.0.5:554, webcam:0 or loop:clip.mp4.
+        address: Its whole address, which is secret; or a webcam's device, or a file's path.
+        numbered: Its name depends on its place among the inputs.
+    """
+
     name: str
-    shown: str  # such as rtsp://10.0.0.5:554 or webcam:0
-    address: str = field(repr=False)  # a webcam's is its device
-    numbered: bool = False  # its name depends on its place among the inputs
+    shown: str
+    address: str = field(repr=False)
+    numbered: bool = False
 
     @property
     def is_webcam(self) -> bool:
+        """Whether it is a device of this computer."""
         return self.shown.startswith("webcam:")
+
+    @property
+    def is_file(self) -> bool:
+        """Whether it is a video file, played at its own pace, over and over."""
+        return self.shown.startswith("loop:")
 
 
 def split_name(text: str) -> tuple[str | None, str]:
-    """NAME=INPUT as its two parts."""
+    """Return the two parts of NAME=INPUT, or None and the text."""
     named = _NAMED.fullmatch(text)
     return (named[1], named[2]) if named else (None, text)
 
 
 def is_camera(text: str) -> bool:
+    """Return whether an input is an address, a webcam or `loop:FILE`, with or without NAME=."""
     rest = split_name(text.strip())[1]
     if found := _WEBCAM.fullmatch(rest):
         return bool(found[2]) or not os.path.exists(rest)
-    return bool(_ADDRESS.match(rest))
+    return bool(_ADDRESS.match(rest) or _LOOP.match(rest))
 
 
 def hidden(text: str) -> str:
-    """`text`, unless it may hold a password."""
+    """Return `text`, or a stand-in for it if it may hold a password."""
     return "(an address)" if _SECRET.search(text) else text
 
 
 def find_cameras(inputs: Iterable[str | Camera]) -> list[Camera]:
-    """From `[NAME=]ADDRESS` and `[NAME=]webcam:N`. An unnamed camera is called after its host."""
+    """Parse cameras, without connecting. One without a name is called after its host or file.
+
+    Args:
+        inputs: Each is an address, `webcam:N`, or a video file with or without `loop:` before it.
+            `NAME=` may come first.
+
+    Raises:
+        InputError: There is none, one is malformed, or two have one name.
+    """
     cameras, unnamed = [], set()
     for position, text in enumerate(inputs):
         if isinstance(text, Camera):
@@ -82,22 +113,38 @@ def find_cameras(inputs: Iterable[str | Camera]) -> list[Camera]:
 
 
 def require_names(cameras: Iterable[Camera]) -> None:
-    """Zones and labels are kept by name, so a name must mean the same camera in every run."""
+    """Refuse numbered cameras: zones and labels need a name to mean one camera in every run.
+
+    Raises:
+        InputError: A camera's name depends on its place among the inputs.
+    """
     for camera in cameras:
         if camera.numbered:
             raise InputError(f"several cameras are at {camera.shown}; name each as NAME=ADDRESS")
 
 
 def read_camera_list(path: Path) -> list[str]:
-    """The inputs in a text file, one a line. Lines that start with # are passed over."""
-    lines = [line.strip() for line in read_text(path).splitlines()]
+    """Read the cameras in a text file, one a line.
+
+    A # at the start of a line, or after a space, starts a comment. A video file, whose path may be
+    relative to the list, stands in for a camera.
+
+    Raises:
+        InputError: A line is no camera, or there is none.
+    """
     inputs = []
-    for number, line in enumerate(lines, 1):
-        if line and not line.startswith("#"):
-            # Lines pasted from a shell keep their quotes.
-            inputs.append(re.sub(r"""^([^'"]*=\s*)?(['"])(.*)\2$""", r"\1\3", line))
-            if not is_camera(inputs[-1]):
-                raise InputError(f"{path}, line {number}: no camera; write it as NAME=ADDRESS")
+    for number, line in enumerate(map(str.strip, read_text(path).splitlines()), 1):
+        if not line or line.startswith("#"):
+            continue
+        # Lines pasted from a shell keep their quotes.
+        quoted = re.fullmatch(r"""([^'"#]*=\s*)?(['"])(.*?)\2\s*(#.*)?""", line)
+        text = f"{quoted[1] or ''}{quoted[3]}" if quoted else re.split(r"\s+#", line)[0]
+        name, rest = split_name(text)
+        if os.path.isfile(file := path.parent / os.path.expanduser(rest.removeprefix("loop:"))):
+            text = f"{name}=loop:{file}" if name else f"loop:{file}"
+        if not is_camera(text):
+            raise InputError(f"{path}, line {number}: no camera; write it as NAME=ADDRESS")
+        inputs.append(text)
     if not inputs:
         raise InputError(f"{path}: lists no camera; write one a line, as NAME=ADDRESS")
     return inputs
@@ -110,6 +157,10 @@ def _camera(address: str) -> Camera:
             raise InputError("a webcam is given by its number or name, as in webcam:0")
         name = re.sub(r"\W+", "-", device.rpartition("/")[2])
         return Camera(f"webcam-{name}", f"webcam:{device}", device)
+    if (loop := _LOOP.fullmatch(address)) or os.path.isfile(address):
+        if not os.path.isfile(file := os.path.expanduser(loop[1] if loop else address)):
+            raise InputError(f"{hidden(file)}: no such video file; check the path")
+        return Camera(re.sub(r"[^\w.-]+", "-", Path(file).stem), f"loop:{Path(file).name}", file)
     parts = _ADDRESS.fullmatch(address)
     if not parts or (scheme := parts[1].lower()) not in SCHEMES:
         raise InputError(f"an address starts with one of {', '.join(SCHEMES)}, and then ://")

@@ -1,19 +1,18 @@
-"""Video files, one frame in memory at a time."""
+"""Reading and writing video files, with one frame in memory at a time."""
 
 import math
 import os
 import re
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from mmdgcl.errors import InputError
-from mmdgcl.io.media.images import MAX_PIXELS, check_pixels
 
 # FFmpeg also opens playlists, which would have it fetch other files and addresses.
 _CONTAINERS = {
@@ -22,12 +21,17 @@ _CONTAINERS = {
     "avi": (".avi",),
     "asf": (".wmv", ".asf"),
     "flv": (".flv",),
-    "mpegts": (".ts", ".mts", ".m2ts"),
-    "mpeg": (".mpg", ".mpeg"),
+    "mpegts": (".ts", ".mts", ".m2ts", ".m2t"),
+    "mpeg": (".mpg", ".mpeg", ".vob"),
+    "dhav": (".dav",),
+    "h264": (".h264", ".264", ".avc"),
+    "hevc": (".h265", ".265", ".hevc"),
+    "mpegvideo": (".m2v",),
+    "mjpeg,mpjpeg,jpeg_pipe": (".mjpeg", ".mjpg"),
 }
 VIDEO_SUFFIXES = frozenset(suffix for suffixes in _CONTAINERS.values() for suffix in suffixes)
-_TRANSPORT_PACKET_SIZES = (188, 192, 204)
 _UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600}
+_NAMED_GAPS = 10
 
 
 class DamagedVideoError(InputError):
@@ -43,7 +47,11 @@ class Sampling:
 
     @classmethod
     def parse(cls, every: int | str) -> "Sampling":
-        """From a number of frames, such as 10, or of seconds, such as "0.5s"."""
+        """Read a number of frames, such as 10, or a time, such as "0.5s", "5m" or "1h".
+
+        Raises:
+            InputError: It is neither, or is not above 0.
+        """
         text = str(every).strip().lower()
         try:
             timed = re.fullmatch(r"(.+?) *(s|m|min|h)", text)
@@ -57,63 +65,106 @@ class Sampling:
         return cls(frames=step) if isinstance(step, int) else cls(seconds=step)
 
     def slot(self, index: int, time: float) -> int:
-        """Frames that share a slot are stood for by the first of them."""
+        """Return a frame's slot. Of the frames that share one, the first is taken."""
         return index // self.frames if self.seconds is None else int(time / self.seconds + 1e-6)
 
 
 @dataclass(frozen=True)
 class VideoFrame:
-    image: np.ndarray  # upright RGB uint8
-    index: int  # from 0, counting the frames that were not taken too
-    time: float  # seconds since the first frame
-    progress: float  # 0 to 1; 0 throughout if the file does not state its length
+    """One frame of a video file.
+
+    Attributes:
+        image: Upright RGB uint8.
+        index: From 0, counting the frames that were skipped or damaged too.
+        time: Seconds since the first frame. It only goes forward.
+        progress: From 0 to 1; 0 throughout if the file does not state its length.
+    """
+
+    image: np.ndarray
+    index: int
+    time: float
+    progress: float
 
 
 def read_video(
     path: str | os.PathLike[str] | IO[bytes], every: int | str = 1
 ) -> Iterator[VideoFrame]:
-    """Yield frames as a player shows them. A damaged file raises after its last good frame."""
+    """Yield a video's frames as a player shows them, going on from the next keyframe after damage.
+
+    Args:
+        path: A path, or a seekable binary file, which is read from its start and left open.
+        every: Take every nth frame (10), or one every so often ("2s", "5m").
+
+    Raises:
+        DamagedVideoError: After the last frame, if parts could not be read. It names them.
+        InputError: The file is missing, or no frame of it can be read.
+    """
+    # Counting photos need not load FFmpeg.
     import av
 
+    from mmdgcl.io.media.decoding import as_shown
+    from mmdgcl.io.media.recording import Recording
+
     sampling = Sampling.parse(every)
-    limits = {"max_pixels": str(MAX_PIXELS)}
-    options = {"format_whitelist": ",".join(_CONTAINERS), "protocol_whitelist": "file", **limits}
+    name, suffix = (
+        (f"{path}: ", Path(path).suffix) if isinstance(path, str | os.PathLike) else ("", "")
+    )
+    kind = "video" if suffix.lower() in VIDEO_SUFFIXES else "photo or video"
     time = None
-    if named := isinstance(path, str | os.PathLike):
-        file: Any = f"file:{path}"
-    else:
-        (file := path).seek(0)
-    name = f"{path}: " if named else ""
     try:
-        with av.open(file, "r", options=options, metadata_errors="replace") as container:
-            stream = picture_stream(container)
-            stream.thread_type, stream.codec_context.options = "AUTO", limits
-            length = (container.duration or math.inf) / av.time_base
-            start = taken = None
-            for index, frame in enumerate(_decode(container, stream)):
-                if frame.time is None:
-                    time = float(index / (stream.guessed_rate or 25))
-                else:
-                    start = frame.time if start is None else start
-                    time = frame.time - start
-                if (slot := sampling.slot(index, time)) != taken:
-                    taken = slot
-                    image = as_shown(frame, stream.sample_aspect_ratio)
-                    yield VideoFrame(image, index, time, min(max(time / length, 0), 1))
+        with open_video(path) as container:
+            recording = Recording(container, sampling.slot)
+            for frame, index, time in recording.frames():
+                image = as_shown(frame, recording.stream.sample_aspect_ratio)
+                yield VideoFrame(image, index, time, min(time / (recording.length or math.inf), 1))
             if time is None:
-                raise InputError("the video has no frames; copy or export it again")
+                raise EOFError
     except InputError as error:
         raise InputError(f"{name}{error}") from None
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{name}{error.strerror}; check the path and its permissions") from None
-    except (av.FFmpegError, EOFError):
-        cause = "not a video, or one" if time is None else f"after {time:.1f} s the video is"
+    except (av.FFmpegError, EOFError, OSError):
+        cause = f"not a {kind}, or one" if time is None else f"after {time:.1f} s the video is"
         raise InputError(f"{name}{cause} damaged or cut short; copy or export it again") from None
+    if faults := [*_in_words(recording.gaps), *filter(None, [recording.shortfall])]:
+        raise DamagedVideoError(
+            f"{name}{', and '.join(faults)}; the rest was read. If the original is whole, copy or "
+            "export it again"
+        )
+
+
+def open_video(path: str | os.PathLike[str] | IO[bytes]) -> Any:
+    """Return a video file as a PyAV container, which can open no other file or address."""
+    import av
+
+    from mmdgcl.io.media.decoding import LIMITS
+
+    options = {"format_whitelist": ",".join(_CONTAINERS), "protocol_whitelist": "file", **LIMITS}
+    if isinstance(path, str | os.PathLike):
+        return av.open(f"file:{path}", options=options, metadata_errors="replace")
+    path.seek(0)
+    return av.open(path, "r", options=options, metadata_errors="replace")
+
+
+def _in_words(gaps: list[tuple[float, float | None]]) -> list[str]:
+    spans = [
+        f"from {start:.1f} s to {'its end' if end is None else f'{end:.1f} s'}"
+        for start, end in gaps[:_NAMED_GAPS]
+    ]
+    spans += [f"in {len(gaps) - _NAMED_GAPS} more places"] * (len(gaps) > _NAMED_GAPS)
+    return [f"damaged {', '.join(spans)}"] if gaps else []
 
 
 @contextmanager
 def write_video(path: str | os.PathLike[str]) -> Iterator[Callable[[np.ndarray, float], None]]:
-    """Yield `add(image, seconds)`. Frames keep their times, so a sampled video keeps its pace."""
+    """Write H.264 in MP4. The file is finished properly even if the block is interrupted.
+
+    Args:
+        path: It is made when the first frame is added.
+
+    Yields:
+        `add(image, seconds)`. Frames keep their times, so a sampled video keeps its pace.
+    """
     import av
 
     tick = Fraction(1, 1000)
@@ -148,59 +199,3 @@ def write_video(path: str | os.PathLike[str]) -> Iterator[Callable[[np.ndarray, 
         finally:
             if stream is not None:
                 mux(None)
-
-
-def picture_stream(container: Any) -> Any:
-    stream = container.streams.best("video")
-    if stream is None or stream.codec_context is None:
-        raise InputError("holds no video that can be decoded; export it as H.264 in MP4")
-    check_pixels(stream.width, stream.height)
-    return stream
-
-
-def _decode(container: Any, stream: Any) -> Iterator[Any]:
-    """Every frame. FFmpeg stops silently where a file was cut, so that is checked here."""
-    kind = container.format.name.split(",")[0]
-    frame_time = float(1 / (stream.average_rate or stream.guessed_rate or 25))
-    reached = 0.0
-    started = False
-    stamps: deque[int] = deque()
-    for packet in container.demux():
-        stamp = packet.dts if packet.pts is None else packet.pts
-        if stamp is not None:
-            lasts = float((packet.duration or 0) * packet.time_base) or frame_time
-            reached = max(reached, float(stamp * packet.time_base) + lasts)
-        # A recording cut from a live stream begins with frames that nothing can decode.
-        if packet.stream.index != stream.index or not (started := started or packet.is_keyframe):
-            continue
-        if kind == "avi" and packet.size:
-            # AVI stores times in the order of decoding, which is not the order of showing.
-            stamps.append(packet.dts)
-        for frame in stream.decode(None if packet.is_corrupt else packet):
-            if frame.is_corrupt:
-                raise EOFError
-            if stamps:
-                frame.pts = stamps.popleft()
-            yield frame
-        if packet.is_corrupt:
-            raise EOFError
-
-    if kind == "mpegts" and all(container.size % size for size in _TRANSPORT_PACKET_SIZES):
-        raise EOFError
-    if kind == "avi":
-        # FFmpeg shortens an AVI's duration to fit the file, but keeps the header's frame count.
-        stated = float(stream.frames * stream.time_base)
-    else:
-        # MPEG streams state no length; FFmpeg's is an estimate.
-        stated = 0.0 if kind.startswith("mpeg") else (container.duration or 0) / 1e6
-    if reached < stated - max(0.1, 2.5 * frame_time):
-        raise InputError(
-            f"the video ends at {reached:.1f} s of its stated {stated:.1f} s; copy it again"
-        )
-
-
-def as_shown(frame: Any, pixel_aspect: Fraction | None) -> np.ndarray:
-    width = max(1, round(frame.width * (pixel_aspect or 1)))
-    check_pixels(width, frame.height)
-    image = frame.to_ndarray(width=width, height=frame.height, format="rgb24")
-    return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))

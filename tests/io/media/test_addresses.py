@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mmdgcl.cli.main import main
 from mmdgcl.errors import InputError
 from mmdgcl.io.media.addresses import find_cameras, is_camera, read_camera_list, require_names
 from mmdgcl.io.media.sources import find_sources
@@ -17,6 +18,11 @@ FORMS = [
     "rtsp:/admin:{}@cam.test/main",
     "admin:{}@cam.test/main",
     "cam.test/video.cgi?user=admin&password={}",
+    "a:{}@cam.test",
+    "north=10.0.0.5:554/{}",
+    "192.168.1.9/{}/main",
+    "cam.test:7447/{}",
+    "cam.test/videostream.cgi?loginuse=admin&loginpas={}",
     "ftp://admin:{}@cam.test/",
 ]
 
@@ -61,3 +67,23 @@ def test_a_list_of_cameras(tmp_path):
     path.write_text("a=webcam:0\nadmin:sesame@a.test")
     with pytest.raises(InputError, match=r"line 2: no camera; write it as NAME=ADDRESS$"):
         read_camera_list(path)
+
+
+def test_comments_and_video_files_in_a_list(tmp_path):
+    (tmp_path / "my clip.mp4").touch()
+    lines = [
+        "a=rtsp://a.test/1  # it's b='1'",
+        'b="webcam:USB #2" # desk',
+        "c = my clip.mp4\t#demo",
+    ]
+    (tmp_path / "cameras.txt").write_text("\n".join(lines))
+    cameras = find_cameras(read_camera_list(tmp_path / "cameras.txt"))
+    assert [c.address for c in cameras] == ["rtsp://a.test/1", "USB #2", f"{tmp_path}/my clip.mp4"]
+    assert (cameras[2].name, cameras[2].shown) == ("c", "loop:my clip.mp4")
+
+
+@pytest.mark.parametrize("command", ["count", "frames", "check"])
+@pytest.mark.parametrize("text", ["admin:sesame@cam.test/1", "cam.test/cgi?u=admin&p=sesame"])
+def test_no_command_echoes_an_address_that_lacks_its_scheme(command, text, capsys):
+    assert main([command, text]) == 1
+    assert "sesame" not in "".join(capsys.readouterr())
