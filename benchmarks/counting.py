@@ -17,6 +17,7 @@ from scipy.ndimage import gaussian_filter
 
 from benchmarks import inputs
 from benchmarks.inputs import Size
+from mmdgcl.accel import optimize
 from mmdgcl.apis import CountInferencer, load_config, load_model
 from mmdgcl.functional.density import density_from_points
 from mmdgcl.io.media.images import read_image
@@ -95,7 +96,7 @@ def step(folder: Path, crops: int, side: int) -> Work:
     model: Any = load_model(published(folder, 1.0))[0].train()
     # A published file describes only what prediction needs.
     trained = type(model)(**{key: value for key, value in cfg.model.items() if key != "type"})
-    trained.load_state_dict(model.state_dict())
+    optimize(trained).load_state_dict(model.state_dict())
     wrapper, (views, target) = build_optim_wrapper(trained, cfg.optim_wrapper), _crops(crops, side)
 
     def run() -> float:

@@ -1,5 +1,6 @@
 """Measuring one contender in a process of its own. Peak memory needs Linux."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
@@ -48,14 +49,11 @@ def status_megabytes(key: str) -> float:
 
 def _start_peak() -> float | None:
     """The memory in use, from which the peak is now counted."""
-    # Not at the top: a cold start's process reads its peak from this module.
-    from mmdgcl.accel.allocation import trim_heap
-
     if sys.platform != "linux":
         return None
     gc.collect()
     # What the preparation freed would otherwise serve the work unseen.
-    trim_heap()
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
     Path("/proc/self/clear_refs").write_text("5")
     return status_megabytes("VmRSS")
 

@@ -8,6 +8,8 @@ import torch
 from mmdgcl.errors import InputError
 
 PRECISIONS = ("auto", "fp32", "bf16")
+# What a private op of torch raises if it is missing, or takes other arguments.
+PRIVATE_OP_ERRORS = (AttributeError, RuntimeError, TypeError)
 
 
 @cache
@@ -24,7 +26,7 @@ def _cpu_has(feature: str) -> bool:
 
 
 def has_native_bfloat16(device: torch.device | str = "cpu") -> bool:
-    """Whether bfloat16 is faster than float32 here. Emulated, it is several times slower."""
+    """Return whether bfloat16 is faster than float32 here. Emulated, it is much slower."""
     if torch.device(device).type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     # oneDNN's own check also says yes to emulation.
@@ -32,27 +34,28 @@ def has_native_bfloat16(device: torch.device | str = "cpu") -> bool:
 
 
 def has_native_int8() -> bool:
-    """Whether the CPU sums products of bytes in one instruction, at four times float32's rate."""
+    """Return whether the CPU has VNNI, which multiplies bytes at four times float32's rate."""
     return _cpu_has("vnni")
 
 
 def autocast(precision: str, device: torch.device | str) -> torch.autocast:
-    """The context to predict in. `auto` is `bf16` where that is native, else `fp32`."""
+    """Return the context that computes in `precision`: `auto` is `bf16` where that is native.
+
+    Raises:
+        InputError: If the precision is unknown.
+    """
     if precision not in PRECISIONS:
         raise InputError(f"The precision {precision!r} is unknown; choose one of {PRECISIONS}.")
     enabled = precision == "bf16" or (precision == "auto" and has_native_bfloat16(device))
     return torch.autocast("cuda" if "cuda" in str(device) else "cpu", torch.bfloat16, enabled)
 
 
-def is_cpu_autocast_on() -> bool:
-    # Before 2.4, torch has a function for each device.
-    if torch.__version__ < "2.4":
-        return torch.is_autocast_cpu_enabled()
-    return torch.is_autocast_enabled("cpu")
-
-
 def checked_device(device: torch.device | str | None) -> torch.device:
-    """The named device, or by default a GPU if there is one."""
+    """Return the named device, or by default a GPU if there is one.
+
+    Raises:
+        InputError: If the device is not available.
+    """
     try:
         chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         torch.empty(0, device=chosen)
@@ -62,18 +65,22 @@ def checked_device(device: torch.device | str | None) -> torch.device:
 
 
 def has_onednn_kernels() -> bool:
-    """Whether this is an x86 CPU with AVX2, for which oneDNN has packed and fused kernels."""
+    """Return whether this is an x86 CPU with AVX2, for which oneDNN has fused kernels."""
     vectors = torch.backends.cpu.get_cpu_capability()
     return vectors in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
 
 
 def onednn_is_quicker() -> bool:
-    """Than MKL, which takes torch's float32 products and leaves AVX-512 unused on AMD's CPUs."""
+    """Return whether oneDNN's matmul beats MKL's, which leaves AVX-512 unused on AMD's CPUs."""
     return {"AuthenticAMD", "avx512f"} <= _cpu_words() and has_onednn_kernels()
 
 
 def int8_device(device: torch.device | str | None) -> torch.device:
-    """The CPU, if that is what was asked for and it has the kernels."""
+    """Return the device for int8, which is the CPU.
+
+    Raises:
+        InputError: If another device is named, or the CPU is not an x86 one with AVX2.
+    """
     chosen = checked_device(device or "cpu")
     if chosen.type != "cpu" or not has_onednn_kernels():
         raise InputError("int8 runs only on x86 CPUs with AVX2; use the precision 'auto' here.")
@@ -81,20 +88,13 @@ def int8_device(device: torch.device | str | None) -> torch.device:
 
 
 def thread_pairs() -> int:
-    """How much larger a piece of work must be than the one that keeps two threads busy."""
+    """Return how much larger a piece of work must be than the one that keeps two threads busy."""
     return max(torch.get_num_threads() // 2, 1)
 
 
 def is_eager_on_cpu(tensor: torch.Tensor) -> bool:
-    """Whether the way to compute may depend on sizes and values at no cost.
+    """Return whether the way to compute may depend on sizes and values at no cost.
 
     A traced graph must serve every input, and a GPU would have to be waited for.
     """
-    # Older torch has no such check, and cannot export a counter either.
-    compiling = getattr(torch.compiler, "is_compiling", bool)
-    return tensor.is_cpu and not (compiling() or torch.jit.is_tracing())
-
-
-def predicts_on_cpu(module: torch.nn.Module, tensor: torch.Tensor) -> bool:
-    """Whether `module` may work through `tensor` in pieces, and leave out what is not wanted."""
-    return not (module.training or torch.is_grad_enabled()) and is_eager_on_cpu(tensor)
+    return tensor.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing())

@@ -1,28 +1,86 @@
-"""`optimize`: which layers are rewritten, and the switch."""
+"""`optimize`: which parts of which models are rewritten, and the switch."""
 
+import logging
 import os
 from typing import TypeVar
 
 from torch import nn
 
-from mmdgcl.accel.convolutions import speed_up_detector
-from mmdgcl.accel.hardware import PRECISIONS
+from mmdgcl.accel.hardware import PRECISIONS, int8_device
+from mmdgcl.accel.int8 import rewrite_in_int8
+from mmdgcl.accel.layers import rewrite_layers, rewrite_linear_layers
+from mmdgcl.accel.mpcount import rewrite_mpcount
+from mmdgcl.accel.patching import restore
 from mmdgcl.accel.precision import set_precision
-from mmdgcl.accel.prediction import chunk_perceptrons, use_int8
+from mmdgcl.compat import mmcv_ops
 from mmdgcl.errors import InputError
 
 Model = TypeVar("Model", bound=nn.Module)
 
+# MMDetection's heads that are known to take channels-last maps; others may `view` them.
+_CHANNELS_LAST_HEADS = ("ATSSHead", "DETRHead", "FCOSHead", "GFLHead", "RetinaHead")
+
+logger = logging.getLogger(__name__)
+
 
 def optimize(model: Model, precision: str | None = None, *, enabled: bool = True) -> Model:
-    """Rewrite a counter or a detector in place for speed, and set the precision it predicts in."""
+    """Rewrite a counter or a detector for speed, and set the precision in which it predicts.
+
+    The model's classes, keys and weights stay as they are. It can still be trained, changed,
+    pickled, deep-copied, and called from several threads. A later call replaces an earlier one.
+
+    Args:
+        model: The model on its device. It is changed in place.
+        precision: What `model(...)` computes in, in eval mode: `fp32`, `bf16`, `auto` for `bf16`
+            where the hardware has it, or for a counter on a CPU `int8`, which is `auto` with the
+            wide convolutions quantized. None follows the caller's autocast. A detector's boxes
+            are always decoded in float32.
+        enabled: False leaves every layer to plain torch, as `MMDGCL_OPTIMIZE=0` in the
+            environment does. The precision still holds, with `auto` for `int8`.
+
+    Returns:
+        The same model.
+
+    Raises:
+        InputError: If the precision is unknown, or is `int8` for a detector or off an x86 CPU.
+
+    Example:
+        >>> model = optimize(load_model("counter.pth")[0], "auto")
+    """
     if precision not in (None, *(known := (*PRECISIONS, "int8"))):
         raise InputError(f"The precision {precision!r} is unknown; choose one of {known}.")
-    set_precision(model, "fp32" if precision == "int8" else precision)
-    if enabled and os.environ.get("MMDGCL_OPTIMIZE") != "0" and next(model.parameters()).is_cpu:
-        speed_up_detector(model)
-        if precision is not None:
-            chunk_perceptrons(model)
-        if precision == "int8":
-            use_int8(model)
+    is_counter = getattr(model, "task", None) == "counting"
+    devices = {weight.device for weight in model.parameters()}
+    if precision == "int8":
+        if not is_counter:
+            raise InputError("int8 is for counters only; use the precision 'auto' for a detector.")
+        int8_device(next(iter(devices)))
+    restore(model)
+    set_precision(model, "auto" if precision == "int8" else precision)
+    switch = os.environ.get("MMDGCL_OPTIMIZE", "").lower()
+    if not enabled or switch in ("0", "false", "no", "off"):
+        return model
+    # The first rewrite of a layer holds.
+    if precision == "int8":
+        logger.warning(
+            f"int8: {rewrite_in_int8(model)} convolutions run in 8 bits, calibrated on each "
+            "image itself as it is counted."
+        )
+    if is_counter:
+        rewrite_mpcount(model)
+        rewrite_layers(model)
+    elif all(device.type == "cpu" for device in devices) and not mmcv_ops.is_compiled():
+        for part in _channels_last_parts(model):
+            rewrite_layers(part)
+    rewrite_linear_layers(model)
     return model
+
+
+def _channels_last_parts(detector: nn.Module) -> list[nn.Module]:
+    parts = dict(detector.named_children())
+    # RoIAlign gives the second stage contiguous maps again.
+    if "roi_head" in parts or type(parts.get("bbox_head")).__name__ in _CHANNELS_LAST_HEADS:
+        return [
+            parts[name] for name in ("backbone", "neck", "rpn_head", "bbox_head") if name in parts
+        ]
+    return []

@@ -1,7 +1,7 @@
 """3x3 convolution on the CPU by Winograd's minimal filtering (Lavin and Gray, CVPR 2016).
 
 A tile of m x m outputs takes (m + 2)^2 products for each pair of channels, not 9 m^2. torch's CPU
-kernels do not use this. Here every step is one of its matrix products or gathers.
+kernels do not use this. Here every step is one of its matmuls or gathers.
 
 maps    (batch, channels, rows, columns), channels last
 tiles   (size * size, tiles, channels)
@@ -18,13 +18,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmdgcl.accel.allocation import large_empty
 from mmdgcl.accel.hardware import onednn_is_quicker, thread_pairs
-from mmdgcl.accel.products import batched_linear
+from mmdgcl.accel.matmul import batched_linear
 
 # By the side of a tile: where polynomials are evaluated, besides infinity. These round least.
 _POINTS = {4: (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2), 6: (0, 1, -1, 1 / 2, -1 / 2, 2, -2)}
-# Tiles go in chunks that stay in the cache, but that are long enough for a quick matrix product.
+# Tiles go in chunks that stay in the cache, but that are long enough for a quick matmul.
 _CHUNK_TILES, _CHUNK_VALUES = 192, (1_000_000, 3_600_000)
 # Transformed kernels are up to seven times larger, so wide layers go in groups of channels.
 _KERNEL_VALUES = 5 << 20
@@ -48,12 +47,12 @@ def _scratch(name: str, *shape: int) -> Tensor:
     if name not in kept or len(kept[name]) < size:
         # A tensor made in inference mode could not be written to outside it.
         with torch.inference_mode(False):
-            kept[name] = large_empty(size)
+            kept[name] = torch.empty(size, dtype=torch.float32, device="cpu")
     return kept[name][:size].view(shape)
 
 
 def best_side(shape: torch.Size, out_channels: int, finest: bool = False) -> int | None:
-    """The quickest side of a tile for maps of this shape, or None if plain convolution is.
+    """Return the quickest side of a tile for this shape, or None if plain convolution is quicker.
 
     Rounding errors are twice those of plain convolution with a side of 4, and nine times with 6.
     `finest` allows only 4.
@@ -62,7 +61,7 @@ def best_side(shape: torch.Size, out_channels: int, finest: bool = False) -> int
     pairs = channels * out_channels
 
     def cost(side: int) -> float:
-        # In multiply-adds of a matrix product; the constants are measured.
+        # In multiply-adds of a matmul; the constants are measured.
         tiles = batch * -(-rows // side) * -(-columns // side)
         each = pairs + 40 * (channels + out_channels)
         return (side + 2) ** 2 * (tiles * each + 70 * pairs) + 3e7
@@ -136,7 +135,8 @@ def _by_pixel(maps: Tensor) -> Tensor:
 def _convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, side: int) -> Tensor:
     to_input, to_kernel, to_output = map(torch.from_numpy, _matrices(side))
     outputs = len(weight)
-    result = large_empty(len(maps), outputs, *maps.shape[2:], channels_last=True)
+    shape = len(maps), outputs, *maps.shape[2:]
+    result = torch.empty(shape, dtype=maps.dtype, memory_format=torch.channels_last)
     groups = -(-len(to_kernel) * weight[..., 0, 0].numel() // _KERNEL_VALUES)
     parts = list(zip(maps.chunk(groups, 1), weight.chunk(groups, 1), strict=True))
     tiling = _Tiling(maps.shape, side, max(parts[0][0].shape[1], outputs), "input")
@@ -189,5 +189,5 @@ class _Winograd(torch.autograd.Function):
 
 
 def winograd_conv2d(maps: Tensor, weight: Tensor, bias: Tensor | None, side: int) -> Tensor:
-    """`F.conv2d(maps, weight, bias, padding=1)` in float32 on the CPU; differentiable once."""
+    """Return `F.conv2d(maps, weight, bias, padding=1)` in float32; differentiable once."""
     return _Winograd.apply(maps.contiguous(memory_format=torch.channels_last), weight, bias, side)

@@ -5,11 +5,6 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from mmdgcl.accel.allocation import large_empty, trim_heap
-
-# After making so many values, the pieces have left enough holes in the heap to give back.
-_TRIM_AFTER = 5 << 20
-
 
 def _spans(length: int, tile: int, halo: int) -> list[tuple[int, int, int, int]]:
     """(start, stop) of each window and of the part of it that is kept; the kept parts abut."""
@@ -26,10 +21,16 @@ def _spans(length: int, tile: int, halo: int) -> list[tuple[int, int, int, int]]
 def map_tiles(
     function: Callable[[Tensor], Sequence[Tensor]], images: Tensor, tile: int, halo: int
 ) -> list[Tensor]:
-    """`function(images)`, never given more than `tile` x `tile` pixels at once.
+    """Return `function(images)`, without giving it more than `tile` x `tile` pixels at once.
 
-    Each output position comes from exactly one tile, which sees `halo` pixels around it. The
-    image's sides, `tile` and `halo` must be multiples of the function's largest stride.
+    Each output position comes from exactly one tile. The image's sides, `tile` and `halo` must be
+    multiples of the function's largest stride.
+
+    Args:
+        function: From a batch of images to maps at any strides.
+        images: (batch, channels, height, width).
+        tile: The side of a tile in pixels, more than twice `halo`.
+        halo: The margin that a tile sees around the part of it that is kept.
     """
     assert tile > 2 * halo
     height, width = images.shape[-2:]
@@ -47,51 +48,3 @@ def map_tiles(
             row.append(kept)
         rows.append([torch.cat(parts, -1) for parts in zip(*row, strict=True)])
     return [torch.cat(parts, -2) for parts in zip(*rows, strict=True)]
-
-
-def _crop(maps: Tensor, stride: int, top: int, bottom: int, left: int, right: int) -> Tensor:
-    return maps[..., top * stride : bottom * stride, left * stride : right * stride]
-
-
-def _wanted_boxes(wanted: Tensor, bands: int) -> list[tuple[int, int, int, int]]:
-    """Top, bottom, left and right of what is wanted in each band of rows."""
-    boxes = []
-    for rows in torch.arange(len(wanted)).tensor_split(bands):
-        ys, xs = wanted[rows].nonzero().T
-        if len(ys):
-            top, bottom = int(rows[ys[0]]), int(rows[ys[-1]])
-            boxes.append((top, bottom + 1, int(xs.min()), int(xs.max()) + 1))
-    return boxes
-
-
-def map_bands(
-    function: Callable[..., Tensor], inputs: Sequence[Tensor], wanted: Tensor, halo: int, bands: int
-) -> Tensor:
-    """`function(*inputs)` in bands of rows, right where it is `wanted` and perhaps zero elsewhere.
-
-    `wanted` is a (rows, columns) mask of cells that are whole positions of the inputs and of the
-    output. `function` must see no further than `halo` cells.
-    """
-    rows, columns = wanted.shape
-    # With nothing wanted, one cell tells the output's form.
-    boxes = _wanted_boxes(wanted, bands) or [(0, 1, 0, 1)]
-    whole = None
-    for box in boxes:
-        top, left = max(box[0] - halo, 0), max(box[2] - halo, 0)
-        window = top, min(box[1] + halo, rows), left, min(box[3] + halo, columns)
-        part = function(*(_crop(x, x.shape[-2] // rows, *window) for x in inputs))
-        if window == (0, rows, 0, columns):
-            return part
-        stride = part.shape[-2] // (window[1] - top)
-        if whole is None:
-            shape = (*part.shape[:2], rows * stride, columns * stride)
-            whole = large_empty(*shape, dtype=part.dtype, channels_last=True)
-            if not wanted.all():
-                whole.zero_()
-        kept = _crop(part, stride, box[0] - top, box[1] - top, box[2] - left, box[3] - left)
-        _crop(whole, stride, *box).copy_(kept)
-        del part, kept
-    assert whole is not None
-    if whole.numel() > _TRIM_AFTER:
-        trim_heap()
-    return whole

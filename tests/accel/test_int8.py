@@ -5,7 +5,7 @@ from fixtures.speed import needs_int8
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmdgcl.accel.int8 import Int8Kernel, round_kernels, to_bytes
+from mmdgcl.accel.int8 import Int8Convolution, round_kernels, to_bytes
 
 
 @given(st.lists(st.floats(-1e6, 1e6, width=32), min_size=1, max_size=40))
@@ -23,16 +23,20 @@ def test_an_edge_filter_still_sums_to_zero():
 
 
 @needs_int8
-@pytest.mark.parametrize(("size", "stride", "padding"), [(1, 1, 0), (3, 1, 1), (2, 2, 0)])
 @pytest.mark.parametrize("low", [0, -100, -254])
-def test_whole_numbers_are_convolved_exactly(size, stride, padding, low):
+@torch.no_grad()
+def test_whole_numbers_are_convolved_exactly(low):
     """The largest products are among them, which would overflow with weights of all 8 bits."""
     torch.manual_seed(0)
     maps = torch.randint(low, low + 255, (2, 32, 6, 8)).float()
-    weight, bias = torch.randint(-62, 63, (40, 32, size, size)).float(), torch.arange(40.0)
+    conv = torch.nn.Conv2d(32, 40, 3, padding=1).eval()
+    weight, bias = conv.weight.copy_(torch.randint(-62, 63, (40, 32, 3, 3))), conv.bias.round_()
     maps[0, :, 0], maps[0, :, 1], weight[:, :2] = low, low + 254, 62
-    found = Int8Kernel(weight, (stride,) * 2, (padding,) * 2, (1, 1))(maps, bias)
-    torch.testing.assert_close(found, F.conv2d(maps, weight, bias, stride, padding))
+    expected = F.conv2d(maps, weight, bias, padding=1)
+    torch.testing.assert_close(Int8Convolution()(conv, maps), expected)
+    # Which shows that integers did the work: a fraction of a step is lost.
+    maps[1] += 0.25 * (maps[1] < low + 254)
+    torch.testing.assert_close(Int8Convolution()(conv, maps), expected)
 
 
 def test_a_large_map_becomes_bytes_in_pieces_with_one_scale():

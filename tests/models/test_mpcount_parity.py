@@ -8,12 +8,13 @@ import pytest
 import torch
 from fixtures.counting import yardstick
 
+from mmdgcl.accel import optimize
+from mmdgcl.apis import CountInferencer
 from mmdgcl.checkpoint.description import build_described, describe
 from mmdgcl.checkpoint.mpcount_layout import convert_published
 from mmdgcl.checkpoint.weights import load_state
 from mmdgcl.engine.config import load_config
 from mmdgcl.functional.density import density_from_points
-from mmdgcl.inference.counting_engine import CountingEngine
 
 # The reference implementation's values for `seeded_state` and `inputs`.
 KNOWN = {
@@ -23,6 +24,8 @@ KNOWN = {
     "loss_patch": 12.39426,
     "loss_consistency": 1.929894e-07,
 }
+
+both_ways = pytest.mark.parametrize("enabled", [False, True], ids=["plain", "optimized"])
 
 
 def mpcount(upsampling):
@@ -65,8 +68,10 @@ def pair(request):
     return reference, published, mpcount(request.param)
 
 
-def test_densities_and_patch_scores(pair):
+@both_ways
+def test_densities_and_patch_scores(pair, enabled):
     reference, published, model = pair
+    optimize(model, enabled=enabled)
     load_state(model, convert_published(published)[0], "a test")
     images = inputs()[0][:, 0]
     density, patches = reference.predict(published, unit(images))
@@ -80,8 +85,10 @@ def test_densities_and_patch_scores(pair):
     torch.testing.assert_close(samples[1], patches, rtol=1e-4, atol=1e-5)
 
 
-def test_losses_with_dropout(pair):
+@both_ways
+def test_losses_with_dropout(pair, enabled):
     reference, published, model = pair
+    optimize(model, enabled=enabled)
     load_state(model, convert_published(published)[0], "a test")
     views, target = inputs()
     with torch.no_grad():
@@ -101,14 +108,15 @@ def test_a_published_file_gives_the_reference_count(pair, tmp_path):
     image = np.random.RandomState(0).randint(0, 256, (61, 75, 3), np.uint8)
     padded = np.pad(image, ((1, 2), (2, 3), (0, 0)))
     density, _ = reference.predict(published, unit(torch.tensor(padded).permute(2, 0, 1)[None]))
-    result = CountingEngine(tmp_path / "published.pth", "fp32", size_range="full")(image)
+    result = CountInferencer(tmp_path / "published.pth", "fp32", size_range="full")(image)[0]
     assert result.count == pytest.approx(float(density.sum()), rel=1e-4)
-    assert result.density().shape == (61, 75)
-    assert result.density().sum() == pytest.approx(result.count, rel=1e-5)
+    assert result.density.shape == (61, 75)
+    assert result.density.sum() == pytest.approx(result.count, rel=1e-5)
 
 
-def test_known_values():
-    model = mpcount("bilinear")
+@both_ways
+def test_known_values(enabled):
+    model = optimize(mpcount("bilinear"), enabled=enabled)
     assert sum(weight.numel() for weight in model.parameters()) == 33_211_200
     model.load_state_dict(seeded_state(model))
     model.feature_dropout.p = model.patch_head.dropout.p = 0.0

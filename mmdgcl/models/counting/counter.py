@@ -5,8 +5,8 @@ views   (batch, 1 or 2, 3, height, width) the same crops under different photome
 cells   (batch, 1, rows, columns) people per cell
 """
 
+import math
 from collections.abc import Sequence
-from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -14,9 +14,9 @@ import torch
 from mmengine.model import BaseModel
 from torch import Tensor, nn
 
-from mmdgcl.accel.convolutions import speed_up_convolutions
 from mmdgcl.errors import InputError
 from mmdgcl.functional.tiles import map_tiles
+from mmdgcl.models.backbones import measure_features
 from mmdgcl.registry import MODELS
 from mmdgcl.structures import CountDataSample, CountMap
 
@@ -27,19 +27,27 @@ def _build(cfg: Config | None, **inferred: Any) -> Any:
     return None if cfg is None else MODELS.build(cfg, default_args=inferred)
 
 
-def _takes_gate(part: nn.Module | None) -> bool:
-    return getattr(part, "takes_gate", False)
-
-
 @MODELS.register_module()
 class CrowdCounter(BaseModel):
-    """Each part learns its input channels from the one before, so any can be swapped or left out.
+    """A density-map counter, such as MPCount, made of parts that can be swapped or left out.
+
+    Each part learns its input channels and stride from the one before.
 
     Args:
+        backbone: The config of a module that gives a tuple of feature maps.
+        density_head: The config of the head that turns a feature into people per cell.
+        neck: Decodes the backbone's features; without it the deepest is used.
+        memory: MPCount's attention memory bank.
+        error_mask: MPCount's content error mask, for training on two views.
+        patch_head: MPCount's patch classifier, which gates the density.
+        data_preprocessor: The normalisation and the size range.
         feature_dropout: Channel dropout on each view's feature, before the memory or the head.
         train_views: The losses see at most this many views of a crop.
         tile: Images of more than `tile` x `tile` pixels are predicted in tiles of that size.
         halo: The margin that a tile sees beyond what it counts; half the receptive field is exact.
+
+    Raises:
+        InputError: If the backbone cannot take images of any size, or the tiles are too small.
     """
 
     task = "counting"
@@ -61,12 +69,12 @@ class CrowdCounter(BaseModel):
         super().__init__(_build(data_preprocessor or {"type": "mmdgcl.CountPreprocessor"}))
         self.train_views = train_views
         self.backbone = _build(backbone)
-        channels, strides = self.backbone.channels, self.backbone.strides
+        channels, strides, multiple = measure_features(self.backbone)
         self.neck = _build(neck, in_channels=channels, in_strides=strides)
-        width, stride, self.size_multiple = channels[-1], strides[-1], strides[-1]
+        width, stride, self.size_multiple = channels[-1], strides[-1], multiple
         if self.neck is not None:
             width, stride = self.neck.out_channels, self.neck.stride
-            self.size_multiple = self.neck.size_multiple
+            self.size_multiple = math.lcm(multiple, self.neck.size_multiple)
         self.error_mask = _build(error_mask)
         self.feature_dropout = nn.Dropout2d(feature_dropout)
         self.memory = _build(memory, channels=width)
@@ -76,13 +84,20 @@ class CrowdCounter(BaseModel):
         self.tile, self.halo = (size - size % self.size_multiple for size in (tile, halo))
         if self.tile <= 2 * self.halo:
             raise InputError(f"model.tile ({tile}) must be more than twice model.halo ({halo}).")
-        self.to(memory_format=torch.channels_last)
-        speed_up_convolutions(self)
 
     def forward(
         self, inputs: Any, data_samples: list[CountDataSample] | None = None, mode: str = "tensor"
     ) -> Any:
-        """`inputs` is a tensor or a list of its items: views for `loss`, else images."""
+        """Run the model in one of MMEngine's three modes.
+
+        Args:
+            inputs: A tensor or a list of its items: views for `loss`, else images.
+            data_samples: The ground truth for `loss`, or the samples that `predict` fills.
+            mode: `tensor`, `predict` or `loss`.
+
+        Returns:
+            The result of `maps`, `predict` or `loss`.
+        """
         if mode == "predict":
             return self.predict(inputs, data_samples or [CountDataSample() for _ in inputs])
         batch = inputs if isinstance(inputs, Tensor) else torch.stack(inputs)
@@ -94,33 +109,40 @@ class CrowdCounter(BaseModel):
         raise ValueError(f"mode={mode!r}: use 'tensor', 'predict', or 'loss' with data samples.")
 
     def extract(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The neck's feature and the backbone's deepest."""
+        """Return the neck's feature and the backbone's deepest."""
         features = self.backbone(self.data_preprocessor.normalise(images))
-        return self._decode(features), features[-1]
-
-    def _decode(self, features: Sequence[Tensor], gate: Tensor | None = None) -> Tensor:
-        if self.neck is None:
-            return features[-1]
-        return self.neck(features, gate) if _takes_gate(self.neck) else self.neck(features)
+        return features[-1] if self.neck is None else self.neck(features), features[-1]
 
     def maps(self, images: Tensor) -> tuple[Tensor, ...]:
-        """Gated cells that sum to the count and, with a patch head, the patch probabilities."""
-        head = self.density_head
+        """Return cells that sum to the count and, with a patch head, the patch probabilities."""
+        head, (feature, deepest) = self.density_head, self.extract(images)
+        cells, _ = head(feature, self.memory)
         if self.patch_head is None:
-            return (head.summable(head(self.extract(images)[0], self.memory)[0]),)
-        # The gate comes first, so that the neck and the memory can leave out the shut patches.
-        features = self.backbone(self.data_preprocessor.normalise(images))
-        logits = self.patch_head(features[-1])
-        gate = self.patch_head.is_open(logits)
-        memory = partial(self.memory, gate=gate) if _takes_gate(self.memory) else self.memory
-        cells, _ = head(self._decode(features, gate), memory)
-        cells = self.patch_head.apply_gate(cells, gate, head.stride)
+            return (head.summable(cells),)
+        logits = self.patch_head(deepest)
+        cells = self.patch_head.apply_gate(cells, self.patch_head.is_open(logits), head.stride)
         return head.summable(cells), logits.sigmoid()
+
+    def export_graph(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """Compute all that an ONNX export holds. A subclass with its own `predict` overrides it.
+
+        Args:
+            image: (3, height, width) RGB bytes. The sizes are symbolic, so no branch may
+                depend on them.
+
+        Returns:
+            The count as a scalar, and (rows, columns) people per cell.
+        """
+        cells = self.maps(self.data_preprocessor.fit(image, self.size_multiple)[0])[0][0, 0]
+        return cells.sum(1).sum(), cells
 
     def predict(
         self, images: Sequence[Tensor], samples: list[CountDataSample]
     ) -> list[CountDataSample]:
-        """Only images of one size share a pass, so that no count depends on another's padding."""
+        """Return the samples, each with the `pred_map` and `pred_count` of its image.
+
+        Only images of one size share a pass, so that no count depends on another's padding.
+        """
         pairs = zip(images, samples, strict=True)
         for (_, height, width), group in groupby(pairs, lambda pair: pair[0].shape):
             fitted = [(*self.data_preprocessor.fit(x, self.size_multiple), s) for x, s in group]
@@ -142,6 +164,16 @@ class CrowdCounter(BaseModel):
     def loss(
         self, views: Tensor, target: Tensor, points: Sequence[Tensor] | None = None
     ) -> dict[str, Tensor]:
+        """Return the training losses, and values to log.
+
+        Args:
+            views: One or two views of each crop.
+            target: (batch, 1, height, width) the ground-truth density map.
+            points: Each crop's heads as (x, y), for the losses that use them.
+
+        Raises:
+            InputError: If a part needs a second view, or the crops' size does not suit the model.
+        """
         views = views[:, None] if views.ndim == 4 else views[:, : self.train_views]
         consistency = None if self.memory is None else self.memory.loss_consistency
         self._check(views, needs_pair=self.error_mask is not None or consistency is not None)

@@ -32,9 +32,11 @@ class DensityHead(nn.Module):
     Args:
         losses: By name; each is called with the density and its target, and logged as `loss_NAME`.
             A `PointLoss` is called with the cells and the heads instead.
+        activation: `relu`, `softplus`, `abs` or `none`.
         scale: The activation's output is people per pixel times this.
         bias: The bias's first value, or None for no bias.
         split: Each position of the feature predicts `split` x `split` cells.
+        upsampling: From cells to pixels: `bilinear`, `nearest` or `learned`.
     """
 
     def __init__(
@@ -60,29 +62,29 @@ class DensityHead(nn.Module):
         self.losses = nn.ModuleDict({k: MODELS.build(cfg) for k, cfg in losses.items() if cfg})
 
     def forward(self, feature: Tensor, memory: nn.Module | None) -> tuple[Tensor, Tensor | None]:
-        """The ungated cells, and the memory's attention if there is one."""
-        if memory is not None:
-            output, attention = memory(feature, self.conv.weight.flatten(1))
+        """Return the ungated cells, and the memory's attention if there is a memory."""
+        feature, attention = (feature, None) if memory is None else memory(feature)
         with torch.autocast(feature.device.type, enabled=False):
-            if memory is None:
-                output, attention = F.conv2d(feature.float(), self.conv.weight), None
-            if self.conv.bias is not None:
-                output = output + self.conv.bias[:, None, None]
-            output = ACTIVATIONS[self.activation](F.pixel_shuffle(output, self.split))
-        return output * (self.stride**2 / self.scale), attention
+            return self.to_cells(self.conv(feature.float())), attention
+
+    def to_cells(self, output: Tensor) -> Tensor:
+        """Return people per cell, from the convolution's output."""
+        output = ACTIVATIONS[self.activation](F.pixel_shuffle(output, self.split))
+        return output * (self.stride**2 / self.scale)
 
     def density(self, cells: Tensor) -> Tensor:
+        """Return the density map, in people per pixel."""
         with torch.autocast(cells.device.type, enabled=False):
             return self.enlarge(cells / self.stride**2)
 
     def summable(self, cells: Tensor) -> Tensor:
-        """The coarsest map whose sum is the count: only learned upsampling changes the sum."""
+        """Return the coarsest map whose sum is the count; learned upsampling changes the sum."""
         return cells if self.enlarge.conv is None else self.density(cells)
 
     def loss(
         self, cells: Sequence[Tensor], target: Tensor, points: Sequence[Tensor] | None = None
     ) -> dict[str, Tensor]:
-        """Each loss, summed over the views."""
+        """Return each loss, summed over the views."""
         densities = [self.density(view) for view in cells]
         losses = {}
         for name, loss in self.losses.items():
@@ -99,9 +101,12 @@ class PatchHead(nn.Module):
     """Says which patches hold a head; the others' density is set to zero.
 
     Args:
+        channels: The hidden channels.
+        dropout: The channel dropout on them.
         threshold: The probability at which the gate opens.
         train_gate: `truth` opens the occupied patches and those on which the views disagree, as
             the released code does. `predicted` is the paper's Eq. 11.
+        loss_weight: The weight of the patch classification loss.
     """
 
     def __init__(
@@ -124,19 +129,21 @@ class PatchHead(nn.Module):
         self.conv = nn.Conv2d(channels, 1, 1, bias=False)
 
     def forward(self, deepest: Tensor) -> Tensor:
-        """Logits, since cross-entropy on probabilities is unsafe in mixed precision."""
+        """Return logits, since cross-entropy on probabilities is unsafe in mixed precision."""
         hidden = self.dropout(self.hidden(deepest))
         with torch.autocast(hidden.device.type, enabled=False):
             return self.conv(hidden.float())
 
     def is_open(self, logits: Tensor) -> Tensor:
+        """Return the gate: True for the patches that hold a head."""
         return logits.sigmoid() >= self.threshold
 
     def apply_gate(self, cells: Tensor, gate: Tensor, cell_stride: int) -> Tensor:
+        """Return the cells, with zeros in the shut patches."""
         return cells * F.interpolate(gate.float(), scale_factor=self.stride // cell_stride)
 
     def loss(self, logits: Sequence[Tensor], target: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The loss summed over the views, and each view's training gate."""
+        """Return the loss summed over the views, and each view's training gate."""
         occupied = F.max_pool2d(target, self.stride) > 0
         losses = [F.binary_cross_entropy_with_logits(view, occupied.float()) for view in logits]
         gates = [self.is_open(view) for view in logits]

@@ -1,39 +1,33 @@
 """Necks: from the backbone's features, finest first, to one feature.
 
 The counter passes `in_channels` and `in_strides`. A neck states its `out_channels`, its `stride`,
-and the `size_multiple` that the image's sides need. One that `takes_gate` may also be given the
-open patches, as (batch, 1, rows, columns), and need not be right outside them.
+and the `size_multiple` that the image's sides need.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmdgcl.accel.hardware import autocast, predicts_on_cpu
 from mmdgcl.errors import InputError
-from mmdgcl.functional.tiles import map_bands
 from mmdgcl.models.counting.layers import Enlarge, conv_block
 from mmdgcl.registry import MODELS
-
-# In prediction, a level takes so many positions at once, and joins so many values of its skip.
-_BAND, _JOINED = 12_288, 1 << 20
 
 
 @MODELS.register_module()
 class MPCountDecoder(nn.Module):
-    """MPCount's decoder with skips, and the 1x1 fusion of all its levels.
+    """MPCount's decoder with skip connections, and the 1x1 fusion of all its levels.
 
     Args:
         widths: The two convolutions' channels at each level, deepest first. With fewer levels
             than the backbone gives, the finest features go unused.
-    """
+        out_channels: The channels of the fused feature.
+        upsampling: `bilinear`, `nearest` or `learned`.
 
-    takes_gate = True
+    Raises:
+        InputError: If there are more levels than the backbone gives.
+    """
 
     def __init__(
         self,
@@ -50,7 +44,7 @@ class MPCountDecoder(nn.Module):
                 "shorten model.neck.widths or extend model.backbone.out_indices."
             )
         skips, strides = in_channels[::-1][: len(widths)], in_strides[::-1][: len(widths)]
-        self.level_channels = outs = [width for _, width in widths]
+        outs = [width for _, width in widths]
         self.levels = nn.ModuleList(
             nn.Sequential(conv_block(below + skip, hidden), conv_block(hidden, width))
             for below, skip, (hidden, width) in zip([0, *outs], skips, widths, strict=False)
@@ -64,68 +58,28 @@ class MPCountDecoder(nn.Module):
             for width, stride in zip(outs, strides, strict=True)
         )
         self.fuse = conv_block(sum(outs), out_channels, 1)
-        self.learned = upsampling == "learned"
         self.out_channels, self.stride, self.size_multiple = out_channels, strides[-1], strides[0]
-        # In positions of the deepest level: how far each level sees, and then the fusion.
-        seen = (2 * fine + coarse // 2 for coarse, fine in pairwise(strides))
-        self._halos = [2, *(-(-pixels // strides[0]) for pixels in seen), 1]
 
-    def forward(self, features: Sequence[Tensor], gate: Tensor | None = None) -> Tensor:
-        deepest, last = features[-1], len(self.levels)
-
-        def run(step: int, function: Callable[..., Tensor], inputs: list[Tensor]) -> Tensor:
-            if not predicts_on_cpu(self, deepest):
-                return function(*inputs)
-            wanted = torch.ones(deepest.shape[-2:]) if gate is None else gate.any(0)[0].float()
-            reach = sum(self._halos[step + 1 :])
-            wanted = F.max_pool2d(wanted[None], 2 * reach + 1, 1, reach)[0] > 0
-            # The fusion holds more at once, and its halo costs little.
-            bands = -(-inputs[-1][0, 0].numel() * (4 if step == last else 1) // _BAND)
-            return map_bands(function, inputs, wanted, self._halos[step], bands)
-
-        decoded: list[Tensor] = []
-        for step in range(last):
-            inputs = [*decoded[-1:], features[-1 - step]]
-            decoded.append(run(step, partial(self._level, step), inputs))
-        return run(last, self._fused, decoded)
-
-    def _level(self, index: int, *inputs: Tensor) -> Tensor:
-        x = self._joined(self.to_next[index - 1], *inputs) if index else inputs[0]
-        # Block by block, so that the joined maps are freed early.
-        for block in self.levels[index].children():
-            x = block(x)
-        return x
-
-    def _joined(self, enlarge: nn.Module, below: Tensor, skip: Tensor) -> Tensor:
-        def join(below: Tensor, skip: Tensor) -> Tensor:
-            return torch.cat([enlarge(below), skip], 1)
-
-        if not predicts_on_cpu(self, skip):
-            return join(below, skip)
-        everywhere = torch.ones(below.shape[-2:], dtype=torch.bool)
-        return map_bands(join, [below, skip], everywhere, 1, -(-skip.numel() // _JOINED))
-
-    def _fused(self, *decoded: Tensor) -> Tensor:
-        # The fusion's input channels run from the finest level to the deepest.
-        conv: Any
-        conv, norm, activation = self.fuse
-        weights = conv.weight.split(self.level_channels[::-1], 1)[::-1]
-        # Fixed upsampling commutes with a 1x1 convolution, which is cheaper before it.
-        parts = (
-            F.conv2d(enlarge(x), weight) if self.learned else enlarge(F.conv2d(x, weight))
-            for x, weight, enlarge in zip(decoded, weights, self.to_finest, strict=True)
-        )
-        fused = next(parts)
-        for part in parts:
-            fused += part
-        if conv.bias is not None:
-            fused += conv.bias[:, None, None]
-        return activation(norm(fused))
+    def forward(self, features: Sequence[Tensor]) -> Tensor:
+        """Return the fused feature, at the stride of the finest level."""
+        decoded = [self.levels[0](features[-1])]
+        for level, enlarge, skip in zip(
+            self.levels[1:], self.to_next, features[-2::-1], strict=False
+        ):
+            decoded.append(level(torch.cat([enlarge(decoded[-1]), skip], 1)))
+        enlarged = [enlarge(x) for enlarge, x in zip(self.to_finest, decoded, strict=True)]
+        return self.fuse(torch.cat(enlarged[::-1], 1))
 
 
 @MODELS.register_module()
 class ContextNeck(nn.Module):
-    """A light top-down pyramid. A pooled level below the backbone's last takes in near heads."""
+    """A light top-down pyramid. A pooled level below the backbone's last takes in near heads.
+
+    Args:
+        width: The channels of each level.
+        context_width: The hidden channels of the pooled level.
+        out_channels: The channels of the finest level, which is the output.
+    """
 
     def __init__(
         self,
@@ -151,6 +105,7 @@ class ContextNeck(nn.Module):
         self.out_channels, self.stride, self.size_multiple = out_channels, strides[-1], strides[0]
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:
+        """Return the finest level of the pyramid."""
         x = self.context(features[-1])
         for feature, enlarge, lateral, merge in zip(
             features[::-1], self.enlarge, self.lateral, self.merge, strict=True
@@ -158,7 +113,7 @@ class ContextNeck(nn.Module):
             x = enlarge(x) + lateral(feature)
             if merge is self.merge[-1] and not self.training:
                 # In bfloat16 this one layer would lower every count by a tenth of a percent.
-                with autocast("fp32", x.device):
+                with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
                     return merge(x.float())
             x = merge(x)
         return x
@@ -166,7 +121,12 @@ class ContextNeck(nn.Module):
 
 @MODELS.register_module()
 class ConvNeck(nn.Module):
-    """3x3 convolutions with ReLUs on the deepest feature, after enlarging it `enlarge` times."""
+    """3x3 convolutions with ReLUs on the deepest feature.
+
+    Args:
+        widths: The channels of each convolution.
+        enlarge: The factor by which the feature is upsampled first.
+    """
 
     def __init__(
         self,
@@ -183,4 +143,5 @@ class ConvNeck(nn.Module):
         self.stride = in_strides[-1] // enlarge
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:
+        """Return the last convolution's feature."""
         return self.layers(features[-1])

@@ -1,15 +1,15 @@
 import pytest
 import torch
 
-from mmdgcl.accel import products
-from mmdgcl.accel.products import batched_linear, linear
+from mmdgcl.accel import matmul
+from mmdgcl.accel.matmul import batched_linear, linear
 
 
 @pytest.fixture(params=[False, True], autouse=True)
 def either_library(request, monkeypatch):
     if request.param and not torch.backends.mkldnn.is_available():
         pytest.skip("this torch has no oneDNN")
-    monkeypatch.setattr(products, "onednn_is_quicker", lambda: request.param)
+    monkeypatch.setattr(matmul, "onednn_is_quicker", lambda: request.param)
     torch.manual_seed(0)
 
 
