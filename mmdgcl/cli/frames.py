@@ -4,28 +4,28 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections import Counter
 from contextlib import closing, suppress
-from datetime import timezone
 from typing import TYPE_CHECKING
 
-from mmdgcl.cli.cameras import CameraLog, add_camera_arguments, cameras_from, seconds, zones_from
+from mmdgcl.cli.cameras import add_camera_arguments, cameras_from, say, seconds, zones_from
 from mmdgcl.cli.main import report
 from mmdgcl.cli.media import add_input_arguments, find_inputs
 from mmdgcl.cli.options import add_counter_arguments, size_range_from
 from mmdgcl.errors import InputError
+from mmdgcl.inference.health import CameraHealth
+from mmdgcl.io.folders import Skipped
 from mmdgcl.io.media.addresses import Camera, require_names
 from mmdgcl.io.records import encodable, printable
 
 if TYPE_CHECKING:
     from mmdgcl.experiments.site.frames import FrameExport
     from mmdgcl.io.media.sources import Source
-    from mmdgcl.io.zones import Zones
 
 _DURATION = "1m"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     add_input_arguments(parser, every="1s", cameras=True)
     add_camera_arguments(parser, duration=_DURATION)
     parser.add_argument(
@@ -38,96 +38,65 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    args.every = args.every or "1s"
+    """Export the frames, and return the exit code."""
+    args.every, skipped = args.every or "1s", Skipped()
     cameras = cameras_from(args)
     require_names(cameras)
-    sources = [] if cameras else find_inputs(args)
+    sources = [] if cameras else find_inputs(args, skipped)
     zones = zones_from(args, cameras)
 
     from mmdgcl.experiments.site.frames import FrameExport
     from mmdgcl.inference.counting_engine import CountingEngine
 
-    export = FrameExport(args.number)
     engine = CountingEngine(args.weights, "auto", args.device, size_range_from(args))
-    if cameras:
-        errors = _watch(args, cameras, zones, export)
-    else:
-        errors = _read(args, sources, zones, export)
-    saved = Counter(path.parent.name for path in export.save(engine, args.out_dir))
-    for camera, pool in export.pools.items():
-        line = f"{camera}: {saved[camera]} frames in {args.out_dir}/{camera}"
-        if there := len(pool.items) - saved[camera]:
-            line += f"; {there} more were there already, and are unchanged"
-        if len(pool.items) < args.number:
-            line += "; no more differed"
-        print(encodable(printable(line), sys.stdout))
-    for error in errors:
-        report(InputError(printable(error)))
-    return 1 if errors else 0
+    export = FrameExport(engine, args.out_dir, args.number, zones)
+    try:
+        return _watch(args, cameras, export) if cameras else _read(args, sources, export, skipped)
+    finally:
+        for camera, tally in export.tallies.items():
+            line = f"{camera}: {tally.saved} frames in {tally.folder}"
+            if tally.already_there:
+                line += f"; {tally.already_there} more were there already, and are unchanged"
+            if tally.saved + tally.already_there < args.number:
+                line += "; no more differed"
+            print(encodable(printable(line), sys.stdout))
 
 
-def _watch(
-    args: argparse.Namespace, cameras: list[Camera], zones: Zones | None, export: FrameExport
-) -> list[str]:
-    from mmdgcl.io.media.frame_status import OK
-    from mmdgcl.io.media.live import read_cameras
-
+def _watch(args: argparse.Namespace, cameras: list[Camera], export: FrameExport) -> int:
     every = seconds("--every", args.every, bare=False)
     duration = seconds("--duration", args.duration or _DURATION)
-    views, log = zones.of_cameras(cameras) if zones else {}, CameraLog(cameras)
-    print(f"Watching for {duration:g} s; Ctrl-C saves what has been seen.", file=sys.stderr)
-    errors = {}
-    with suppress(KeyboardInterrupt), closing(read_cameras(cameras, every, duration)) as frames:
-        for frame in frames:
-            log.add(frame)
-            if frame.status == OK and frame.image is not None:
-                # In UTC, so that names stay in order when the clocks go back.
-                stem = f"{frame.clock.astimezone(timezone.utc):%Y%m%d-%H%M%S-%f}"[:-3] + "Z"
-                name = frame.camera.name
-                try:
-                    export.offer(name, stem, frame.image, views.get(frame.camera))
-                except InputError as error:
-                    errors[name] = f"{name}: {error}"
-    return [
-        errors.get(camera.name, f"{camera.name}: gave no frame that shows a scene")
-        for camera in cameras
-        if camera.name in errors or camera.name not in export.pools
-    ]
+    health, failed = CameraHealth(cameras, say), False
+    say(f"Watching for {duration:g} s. Frames are saved as they come, so Ctrl-C loses none.")
+    with suppress(KeyboardInterrupt), closing(export.watch(cameras, every, duration)) as events:
+        for event in events:
+            if isinstance(event, InputError):
+                failed = True
+                report(printable(str(event)))
+            else:
+                health.add(event)
+    say(health.summary())
+    if unseen := [camera.name for camera in cameras if camera.name not in export.tallies]:
+        raise InputError(f"{', '.join(unseen)}: gave no frame that shows a scene")
+    return int(failed)
 
 
 def _read(
-    args: argparse.Namespace, sources: list[Source], zones: Zones | None, export: FrameExport
-) -> list[str]:
+    args: argparse.Namespace, sources: list[Source], export: FrameExport, skipped: Skipped
+) -> int:
     from tqdm import tqdm
 
-    from mmdgcl.io.media.frame_status import OK, FrameWatch
-    from mmdgcl.io.media.sources import Frame, read_frames
-
-    errors = []
-    for source in tqdm(sources, unit="file", delay=2, leave=False):
-        if source.error:
-            errors.append(str(source.error))
-            continue
-        watch, offered = FrameWatch(), False
-        # The suffix stays in, so that a.png and a.jpg remain two.
-        stem = "-".join(source.name.parts).replace(".", "_")
-        # Unless it is named, each video is a camera of its own, and so is each folder of photos.
-        own = "-".join(source.name.with_suffix("").parts) if source.is_video else None
-        try:
-            view = zones.find(*source.cameras) if zones else None
-            for frame in read_frames([source], args.every):
-                if not isinstance(frame, Frame):
-                    errors.append(str(frame))
-                    break
-                if watch(frame.image, frame.time) == OK:
-                    place = "" if frame.index is None else f"-{frame.index:07d}"
-                    export.offer(
-                        source.camera or own or source.cameras[0], stem + place, frame.image, view
-                    )
-                    offered = True
-            else:
-                if not offered:
-                    raise InputError("is blank, so there is nothing to label")
-        except InputError as error:
-            errors.append(f"{source}: {error}")
-    return errors
+    failed, announced = False, set()
+    done = export.read(sources, args.every, skipped)
+    try:
+        for source, view, error in tqdm(
+            done, total=len(sources), unit="file", delay=2, leave=False
+        ):
+            if view and (source.cameras[0], view.name) not in announced:
+                announced.add((source.cameras[0], view.name))
+                say(f"{source}: zones of {view.name} ({view.file})")
+            if error:
+                failed = True
+                report(printable(str(error)))
+    finally:
+        say(skipped.summary())
+    return int(failed)

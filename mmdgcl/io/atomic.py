@@ -55,7 +55,7 @@ def atomic_path(path: str | os.PathLike[str], private: bool = False) -> Iterator
     Yields:
         A temporary path with the same suffix, which replaces `path` if the block succeeds.
     """
-    with _partial(Path(path), private) as partial:
+    with partial_path(Path(path), private) as partial:
         yield partial
         _sync(partial)
         partial.replace(path)
@@ -107,7 +107,7 @@ class Output:
         Yields:
             A temporary path with the same suffix. Close the file before the block ends.
         """
-        with _partial(self._wanted, self._private) as partial:
+        with partial_path(self._wanted, self._private) as partial:
             try:
                 yield partial
             except BaseException as error:
@@ -189,7 +189,13 @@ _ledger = lru_cache(maxsize=16)(_Ledger)
 
 
 @contextmanager
-def _partial(target: Path, private: bool) -> Iterator[Path]:
+def partial_path(target: Path, private: bool = False) -> Iterator[Path]:
+    """Yield a hidden path beside `target`, with its suffix, which is gone when the block ends.
+
+    Args:
+        target: The file that it may become. An OSError names this, and its folder is made.
+        private: Let only its owner read it.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}{target.suffix[:32]}")
     try:

@@ -1,6 +1,10 @@
 import json
+import os
 import shutil
+import stat
+import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,9 +15,11 @@ from fixtures.zone import ZONES, save_labelme, shape
 from mmdgcl.cli.main import main
 from mmdgcl.datasets.own_points import PointsDataset
 from mmdgcl.datasets.transforms.formatting import DensityTarget, LoadScene
+from mmdgcl.experiments.site import frames as export
 from mmdgcl.functional.variety import VariedPool
-from mmdgcl.io.media import live
+from mmdgcl.io.folders import Skipped
 from mmdgcl.io.media.images import read_image
+from mmdgcl.io.media.sources import find_sources
 from mmdgcl.io.points.folder import scan_point_folder
 from mmdgcl.io.points.labelme import write_predictions
 
@@ -57,7 +63,7 @@ def test_a_videos_rare_scenes_are_exported_and_corrections_are_never_overwritten
 
 
 def test_ctrl_c_saves_a_cameras_frames(monkeypatch, capfd):
-    read = live.read_cameras
+    read = export.read_cameras
 
     def interrupted(*args):
         frames = read(*args)
@@ -66,7 +72,7 @@ def test_ctrl_c_saves_a_cameras_frames(monkeypatch, capfd):
         frames.close()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(live, "read_cameras", interrupted)
+    monkeypatch.setattr(export, "read_cameras", interrupted)
     with http_camera() as feed:
         options = ["--number", "2", "--every", "0.05s", "--full-size"]
         assert main(["frames", f"{feed.address}/mjpeg", *options]) == 0
@@ -74,6 +80,112 @@ def test_ctrl_c_saves_a_cameras_frames(monkeypatch, capfd):
     assert sorted(path.suffix for path in written) == [".jpg", ".jpg", ".json", ".json"]
     texts = [*capfd.readouterr(), *(path.read_text("latin-1") for path in written)]
     assert "hunter2" not in "".join(texts)
+
+
+def crowd(people, seed):
+    """A textured floor with white squares for people, each in a cell of its own."""
+    image = picture(96, 128) // 2
+    for cell in np.random.default_rng(seed).permutation(12 * 16)[:people]:
+        top, left = 8 * (cell // 16), 8 * (cell % 16)
+        image[top : top + 4, left : left + 4] = 255
+    return image
+
+
+def count_squares(image):
+    return SimpleNamespace(points=lambda: np.argwhere(image[2::8, 2::8, 1] > 180)[:, ::-1] * 8.0)
+
+
+def exported(camera="north"):
+    paths = sorted(Path("frames", camera).glob("*.json"))
+    return [len(json.loads(path.read_text())["shapes"]) for path in paths]
+
+
+def test_quiet_frames_are_picked_as_well_as_busy_ones_without_counting_all():
+    counted = []
+    frames = export.FrameExport(
+        lambda image: counted.append(1) or count_squares(image), "frames", 6
+    )
+    day = [*range(80, 90)] * 40 + [2, 1, 3, 2] + [*range(4, 80, 2)] + [*range(80, 90)] * 20
+    for moment, people in enumerate(day):
+        frames.offer("north", f"{moment:04d}", crowd(people, moment))
+        assert len(exported()) == min(moment + 1, 6)  # At every moment, as after `kill -9`.
+    counts = sorted(exported())
+    assert counts[0] <= 2 and counts[-1] >= 88 and np.diff(counts).max() < 30
+    assert len(counted) < 0.7 * len(day)
+
+
+def test_a_frame_that_is_corrected_during_the_watch_stays():
+    frames = export.FrameExport(count_squares, "frames", 2)
+    for people in (10, 11):
+        frames.offer("north", f"{people}", crowd(people, people))
+    for people in (10, 11):
+        edit(f"frames/north/{people}.json", lambda content: content["flags"].update(checked=True))
+    for people in (1, 90):
+        frames.offer("north", f"{people}", crowd(people, people))
+    assert sorted(exported()) == [1, 10, 11, 90] and frames.tallies["north"].saved == 4
+    assert {stat.S_IMODE(path.stat().st_mode) for path in Path("frames").rglob("9*")} == {0o600}
+    assert stat.S_IMODE(Path("frames/north").stat().st_mode) == 0o700
+
+
+def read(*inputs):
+    frames = export.FrameExport(count_squares, "frames", 9)
+    assert not any(error for *_, error in frames.read(find_sources(inputs), 1, Skipped()))
+    return frames.tallies
+
+
+def test_recordings_of_one_name_are_all_kept_in_the_order_of_time():
+    for people, day in [(5, 5), (1, 1)]:
+        save_video(Path("clip.mp4"), [crowd(people, 0)])
+        os.utime("clip.mp4", (0, 1735689600 + 86400 * day))  # January 2025
+        assert read("north=clip.mp4")["north"].saved == 1
+    os.utime("clip.mp4")
+    assert read("north=clip.mp4")["north"].already_there == 1
+
+    def tag(stream):
+        stream.container.metadata["creation_time"] = "2025-01-04T00:00:00Z"
+
+    save_video(Path("a.mp4"), [crowd(3, 0)], prepare=tag)
+    save_video(Path("a_2025-01-09_08-00-00.mp4"), [crowd(8, 0)], prepare=tag)
+    read("north=a*.mp4")
+    assert exported() == [1, 3, 5, 8]
+
+
+def test_photos_of_one_long_name_are_all_kept():
+    for people in (1, 2):
+        read(f"north={save_photo(Path('人' * 83 + '.png'), crowd(people, 0))}")
+    assert sorted(exported()) == [1, 2]
+
+
+def test_memory_does_not_grow_with_the_number_of_clips():
+    save_video(Path("clip.mp4"), [crowd(people, 0) for people in range(1, 9)])
+    for index in range(8):
+        shutil.copy("clip.mp4", f"c{index}.mp4")
+    frames = export.FrameExport(count_squares, "frames", 8)
+    tracemalloc.start()
+    used = [
+        tracemalloc.get_traced_memory()[0]
+        for _ in frames.read(find_sources("c?.mp4"), 1, Skipped())
+    ]
+    tracemalloc.stop()
+    # One clip's frames take 300 kB, and their features 200 kB.
+    assert used[-1] - used[1] < 150_000
+
+
+def test_an_unwritable_folder_is_told_before_the_watch(capsys):
+    Path("taken").touch()
+    with http_camera() as feed:
+        assert main(["frames", f"{feed.address}/mjpeg", "--out-dir", "taken/frames"]) == 1
+        assert feed.sent == 0 and "taken/frames" in capsys.readouterr().err
+
+
+def test_the_run_ends_with_what_was_skipped(capsys):
+    save_photo(Path("in/a.png"))
+    save_photo(Path("in/b.png"), 0 * picture())
+    Path("in/c.jpg").write_text("no photo")
+    Path("in/d.pdf").touch()
+    assert main(["frames", "in", "--full-size"]) == 1 and len(exported("in")) == 1
+    last = capsys.readouterr().err.splitlines()[-1]
+    assert last.startswith("Skipped 3 inputs") and "1 without a scene (in/b.png)" in last
 
 
 def test_only_corrected_or_confirmed_predictions_are_labels():

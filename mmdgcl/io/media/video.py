@@ -4,8 +4,9 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from fractions import Fraction
 from pathlib import Path
 from typing import IO, Any
@@ -32,6 +33,12 @@ _CONTAINERS = {
 VIDEO_SUFFIXES = frozenset(suffix for suffixes in _CONTAINERS.values() for suffix in suffixes)
 _UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600}
 _NAMED_GAPS = 10
+# As recorders name their files: 20250131093000, 2025-01-31_09-30-00, 20250131T0930.
+_NAMED_TIME = re.compile(
+    r"(?<![0-9])(20[0-9]{2})"
+    + r"\D?([0-9]{2})" * 2
+    + r"\D{0,4}([0-9]{2})\D?([0-9]{2})\D?([0-9]{2})?"
+)
 
 
 class DamagedVideoError(InputError):
@@ -144,6 +151,24 @@ def open_video(path: str | os.PathLike[str] | IO[bytes]) -> Any:
         return av.open(f"file:{path}", options=options, metadata_errors="replace")
     path.seek(0)
     return av.open(path, "r", options=options, metadata_errors="replace")
+
+
+def recording_start(path: str | os.PathLike[str]) -> datetime:
+    """Return when a readable video file was recorded.
+
+    That is the local time in its name; or else its own tag; or else its length before it was last
+    modified. The name comes first, since exporting a recording sets the other two anew.
+    """
+    if named := _NAMED_TIME.search(Path(path).stem):
+        with suppress(ValueError):
+            return datetime.strptime("".join(named.groups("00")), "%Y%m%d%H%M%S").astimezone()
+    with open_video(path) as container:
+        tag, length = container.metadata.get("creation_time", ""), (container.duration or 0) / 1e6
+    with suppress(ValueError):
+        # Cameras whose clock was never set write 1904, 1970 or 2000.
+        if (tagged := datetime.fromisoformat(tag[:19])).year > 2000:
+            return tagged.replace(tzinfo=timezone.utc)
+    return datetime.fromtimestamp(max(os.path.getmtime(path) - length, 0), timezone.utc)
 
 
 def _in_words(gaps: list[tuple[float, float | None]]) -> list[str]:
