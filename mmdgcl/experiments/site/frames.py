@@ -171,7 +171,7 @@ class FrameExport:
         features = np.asarray(Image.fromarray(small.astype(np.float32)).resize((96, 64))).ravel()
         features = features - 0.75 * features.mean()  # Light counts for less than where people are.
         new = _Kept(small, float(np.abs(np.diff(small)).mean()))
-        # Counting is the cost. People add edges, so the least and most detail hint at a new extreme.
+        # Counting is the cost. People add edges, so more or less detail hints at a new extreme.
         selection.seen += 1
         due = selection.seen % (1 + selection.seen // (_COUNTED_IN_FULL * self._number)) == 0
         details = [kept.detail for kept in pool.items]
