@@ -4,8 +4,14 @@
 child here, since MMEngine warns about each one that is missing.
 """
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from mmengine import registry as root
 from mmengine.registry import Registry
+
+from mmdgcl.errors import InputError
 
 
 def _child(parent: Registry, *locations: str) -> Registry:
@@ -33,3 +39,18 @@ VISUALIZERS = _child(root.VISUALIZERS)
 VISBACKENDS = _child(root.VISBACKENDS)
 LOG_PROCESSORS = _child(root.LOG_PROCESSORS)
 FUNCTIONS = _child(root.FUNCTIONS)
+
+
+@contextmanager
+def naming_unregistered() -> Iterator[None]:
+    """Turn MMEngine's `KeyError` for a `type` that no registry has into an `InputError`."""
+    try:
+        yield
+    except KeyError as error:
+        if not (found := re.search(r"(\S+) is not in the \S*?(\w[\w ]*) registry", str(error))):
+            raise
+        name = found[1].lstrip("'\"")
+        raise InputError(
+            f"{name} is not a registered {found[2]}. Check its spelling and its scope, as in "
+            "`mmdet.Resize`; if it is your own, name its module in the config's `custom_imports`."
+        ) from error

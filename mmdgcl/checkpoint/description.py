@@ -9,7 +9,9 @@ A description comes from a stranger's file. `Registry.get` imports any dotted na
 MMDetection's parts open or evaluate their text arguments, so all of it is checked before use.
 """
 
+import copy
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -23,7 +25,7 @@ from torch import nn
 from mmdgcl import tasks
 from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
 from mmdgcl.compat.patching import in_scope, overridden
-from mmdgcl.config_tree import pipeline_of
+from mmdgcl.config_tree import pipeline_of, type_name, walk
 from mmdgcl.errors import InputError
 from mmdgcl.registry import MODELS
 
@@ -32,13 +34,28 @@ _SCOPES = ("mmdgcl", "mmdet", "mmengine")
 _INITIALISING = ("init_cfg", "pretrained", "backend_args", "file_client_args")
 # Arguments that name something to open or download.
 _OUTSIDE = re.compile(
-    "config|ckpt|checkpoint|(?<!drop_)path|file|url|pretrained|init_cfg|import|language"
+    "(^|_)(config|ckpt|checkpoint|path|file|filename|filepath|url|pretrained|init_cfg|import"
+    "|language)s?(_|$)"
 )
 # MMCV looks these up by name outside the registries.
 _OPS = ("nms", "soft_nms", "RoIAlign", "RoIPool")
 _WORD = re.compile(r"[\w-]*")
 # Detectors for LVIS name 1,203 classes. A pickle can also refer to itself without end.
 MAX_ITEMS, MAX_DEPTH = 200_000, 32
+
+
+@MODELS.register_module()
+class MissingLoss(nn.Module):
+    """Stands in for a loss that is not registered, in a model that only predicts."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+
+    def forward(self, *args: Any, **kwargs: Any) -> None:
+        raise InputError(
+            f"Training needs the loss {self.name}; import the module that registers it first."
+        )
 
 
 def _plain(value: Any) -> Any:
@@ -78,9 +95,9 @@ def describe_config(cfg: Config, classes: Any = None) -> dict[str, Any]:
     """Return the description of a config's model, with the names of its classes."""
     loaders = [cfg.get("test_dataloader"), cfg.get("val_dataloader")]
     pipeline = pipeline_of(loaders) or cfg.get("test_pipeline")
-    counts = tasks.is_counter(cfg.model)
-    scope = cfg.get("default_scope") or ("mmdgcl" if counts else "mmdet")
-    return describe(cfg.model, scope, classes, None if counts else pipeline)
+    task = tasks.task_of(cfg.model)
+    scope = cfg.get("default_scope") or task.scope
+    return describe(cfg.model, scope, classes, pipeline if task.has_pipeline else None)
 
 
 def _is_number(value: Any) -> bool:
@@ -114,6 +131,27 @@ def _is_registered(name: Any, registries: tuple[root.Registry, ...], scopes: lis
     return name in _OPS
 
 
+def _reaches_outside(key: Any, item: Any) -> bool:
+    # A number or a switch names nothing, though `pretrained=True` downloads.
+    is_harmless = isinstance(item, int | float) and "pretrained" not in str(key)
+    return bool(_OUTSIDE.search(str(key))) and item not in (None, False) and not is_harmless
+
+
+def buildable(description: dict[str, Any]) -> dict[str, Any]:
+    """Return a copy of a description in which each unregistered loss is a `MissingLoss`."""
+    description = copy.deepcopy(description)
+    scopes = [scope for scope in _SCOPES if scope != "mmdet" or "mmdet.models" in sys.modules]
+    for path, part in walk(description["model"]):
+        # MMDetection's heads also ask `loss_cls` how to turn logits into scores.
+        is_loss = any(key.startswith("loss") and key != "loss_cls" for key in path)
+        kind = part.get("type") if is_loss and isinstance(part, dict) else None
+        is_word = isinstance(kind, str) and kind.isidentifier()
+        if is_word and not _is_registered(kind, (root.MODELS, root.TASK_UTILS), scopes):
+            part.clear()
+            part.update(type="mmdgcl.MissingLoss", name=kind)
+    return description
+
+
 def _check(
     value: Any, where: str, registries: tuple[root.Registry, ...], scopes: list[str]
 ) -> None:
@@ -133,9 +171,9 @@ def _check(
                     )
             elif key == "_scope_" and item not in _SCOPES:
                 raise InputError(f"{at} would import {item!r}")
-            elif _OUTSIDE.search(str(key)) and item not in (None, False):
+            elif _reaches_outside(key, item):
                 raise InputError(f"{at} would open something outside the checkpoint")
-            elif key == "name" and str(value.get("type")).endswith("TimmBackbone"):
+            elif key == "name" and type_name(value) == "TimmBackbone":
                 # timm's names hold a dot before the tag.
                 _check(str(item).split("."), at, registries, scopes)
             else:
@@ -158,7 +196,7 @@ def _is_bounded(description: Any) -> bool:
 
 
 def check_description(description: Any, source: str) -> None:
-    """Raise unless it is safe to build; `source` names the file in messages."""
+    """Raise `InputError` unless it is safe to build; `source` names the file in messages."""
     if not isinstance(description, dict) or not isinstance(description.get("model"), dict):
         raise InputError(
             f"{source} does not describe its model. Give its config, with --config or as in "
@@ -170,7 +208,6 @@ def check_description(description: Any, source: str) -> None:
             f"version {VERSION}. Upgrade mmdgcl."
         )
     check_extras(description, source)
-    tasks.prepare(description["model"])
     scope = description.get("scope")
     try:
         if scope not in _SCOPES:
@@ -180,8 +217,9 @@ def check_description(description: Any, source: str) -> None:
         classes = description.get("classes") or ()
         if not (isinstance(classes, list | tuple) and all(isinstance(c, str) for c in classes)):
             raise InputError("its classes are not a list of names")
+        tasks.prepare(description["model"])
         scopes = [scope, "mmengine"]
-        _check(description["model"], "model", (root.MODELS, root.TASK_UTILS), scopes)
+        _check(buildable(description)["model"], "model", (root.MODELS, root.TASK_UTILS), scopes)
         _check(description.get("test_pipeline"), "test_pipeline", (root.TRANSFORMS,), scopes)
     except InputError as error:
         raise InputError(f"{source} was not opened: {error}.") from None
@@ -189,7 +227,7 @@ def check_description(description: Any, source: str) -> None:
 
 @contextmanager
 def building(description: dict[str, Any], source: object) -> Iterator[None]:
-    """The context in which to build the parts of a checked description."""
+    """Give the context in which to build the parts of a checked description."""
     try:
         # Some parts look a name up that is not under `type`, and a registry would import it.
         with (
@@ -206,8 +244,8 @@ def building(description: dict[str, Any], source: object) -> Iterator[None]:
 
 
 def build_described(description: Any, source: str) -> nn.Module:
-    """The described model, with no weights loaded and nothing downloaded."""
+    """Build the described model, with no weights loaded and nothing downloaded."""
     check_description(description, source)
     with building(description, source):
         # MMDetection's models read their settings as attributes.
-        return MODELS.build(ConfigDict(description["model"]))
+        return MODELS.build(ConfigDict(buildable(description)["model"]))

@@ -12,24 +12,25 @@ from torch import Tensor, nn
 
 from mmdgcl import tasks
 from mmdgcl.checkpoint.description import (
+    MissingLoss,
     build_described,
     check_extras,
     describe_config,
     stored_classes,
 )
-from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
+from mmdgcl.checkpoint.reading import DESCRIPTION_KEY, guarding_mmengine
 from mmdgcl.checkpoint.ready import BUNDLED
 from mmdgcl.checkpoint.weights import load_state, read_weights
 from mmdgcl.compat.patching import in_scope
 from mmdgcl.errors import InputError
 from mmdgcl.io.atomic import atomic_path
-from mmdgcl.registry import MODELS
+from mmdgcl.registry import MODELS, naming_unregistered
 
 
 def build_model(model: Mapping[str, Any], scope: str | None = "mmdgcl") -> nn.Module:
     """Build the `model` of a config, which is the user's own code and may name any part."""
     tasks.prepare(model)
-    with in_scope(scope):
+    with in_scope(scope), guarding_mmengine(), naming_unregistered():
         # Some of MMDetection's parts change their settings.
         return MODELS.build(ConfigDict(copy.deepcopy(model)))
 
@@ -65,7 +66,10 @@ def load_model(
         if json.dumps(stored.get("model"), default=str) == json.dumps(description["model"]):
             description |= check_extras(stored, str(weights))
         model = build_model(config.model, description["scope"])
-    load_state(model, checkpoint["state_dict"], weights)
+    missing = [name for name, part in model.named_modules() if isinstance(part, MissingLoss)]
+    state = checkpoint["state_dict"]
+    held = [name for name in missing if any(key.startswith(f"{name}.") for key in state)]
+    load_state(model, state, weights, exclude=held)
     return model.eval(), description
 
 

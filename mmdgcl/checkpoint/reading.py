@@ -7,7 +7,10 @@ Here only tensors, arrays and plain data are unpickled.
 import json
 import os
 import pickle
+import re
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
@@ -16,6 +19,7 @@ import torch
 from safetensors import safe_open
 
 from mmdgcl.checkpoint import plain_pickles
+from mmdgcl.compat.patching import overridden
 from mmdgcl.errors import InputError
 
 # The key of the model's description, in a checkpoint's `meta` and in safetensors metadata.
@@ -41,6 +45,7 @@ def _read_pickle(path: Path) -> Any:
 
 
 def check_size(path: Path, size: int) -> None:
+    """Raise `InputError` if `size` bytes are more than a file of weights may hold."""
     if size > MAX_WEIGHTS_BYTES:
         raise InputError(
             f"{path} holds more than {MAX_WEIGHTS_BYTES >> 30} GiB; is it a file of weights?"
@@ -94,7 +99,7 @@ def _read_plain(source: str | os.PathLike[str]) -> Any:
 
 
 def read_checkpoint(source: str | os.PathLike[str]) -> dict[str, Any]:
-    """A checkpoint, bare state dict or safetensors file, with `state_dict` and `meta`."""
+    """Read a checkpoint, bare state dict or safetensors file, as `state_dict` and `meta`."""
     loaded = _read_plain(source)
     if isinstance(loaded, dict) and "state_dict" not in loaded:
         loaded = {"state_dict": loaded}
@@ -112,13 +117,24 @@ def read_checkpoint(source: str | os.PathLike[str]) -> dict[str, Any]:
     return loaded
 
 
-def install() -> None:
-    """Send MMEngine's own loading, such as that of an `init_cfg`, through the same reader."""
-    from mmengine.runner import CheckpointLoader, checkpoint
+@contextmanager
+def guarding_mmengine() -> Iterator[None]:
+    """Within the block, MMEngine's own loading, as of an `init_cfg`, runs no code either."""
+    from mmengine.runner import CheckpointLoader
+    from mmengine.runner import checkpoint as mmengine_checkpoint
 
-    def load(filename: str, map_location: Any = None) -> Any:
+    theirs = CheckpointLoader.load_checkpoint
+
+    def read(filename: str, *args: Any, **kwargs: Any) -> Any:
         return _read_plain(filename)
 
-    CheckpointLoader.register_scheme(["", "http://", "https://"], load, force=True)
+    def load(filename: str, *args: Any, **kwargs: Any) -> Any:
+        has_scheme = re.match(r"(?!https?:)[\w:-]+://", str(filename))
+        return (theirs if has_scheme else read)(filename, *args, **kwargs)
+
     # `torchvision://` and `open-mmlab://` look up an address, and then call this.
-    checkpoint.load_from_http = load
+    with (
+        overridden(CheckpointLoader, "load_checkpoint", load),
+        overridden(mmengine_checkpoint, "load_from_http", read),
+    ):
+        yield

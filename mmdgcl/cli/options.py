@@ -22,7 +22,9 @@ class _ConfigOptions(argparse.Action):
 
 
 def add_config_arguments(parser: argparse.ArgumentParser, launcher: bool = True) -> None:
-    parser.add_argument("config", help="a config file, or a packaged name: mpcount/vgg16_sha")
+    parser.add_argument(
+        "config", help="a config file, a packaged name (mpcount/vgg16_sha) or mmdet::FOLDER/FILE.py"
+    )
     parser.add_argument(
         "--cfg-options",
         nargs="+",
@@ -45,7 +47,8 @@ def config_from(args: argparse.Namespace) -> "Config":
 
     cfg = load_config(args.config, args.cfg_options, check=True)
     if "launcher" in args:
-        os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
+        if args.launcher == "pytorch":
+            os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
         cfg.launcher = args.launcher
         cfg.work_dir = args.work_dir or cfg.work_dir
     return cfg

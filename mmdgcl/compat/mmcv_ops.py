@@ -92,13 +92,18 @@ def is_compiled() -> bool:
 
 
 def install() -> None:
-    """Make MMDetection's models importable, and mend them. Compiled MMCV is used where present."""
+    """Make MMDetection's models importable. Compiled MMCV is used where it is present."""
+    try:
+        import mmdet  # noqa: F401
+    except AssertionError as error:
+        raise InputError(
+            f"MMDetection cannot start: {str(error).partition(' Please')[0]} Run "
+            "`pip install 'mmcv-lite>=2.1,<2.2' 'mmengine>=0.10.7,<1'`, after `pip uninstall mmcv` "
+            "if you have the compiled one."
+        ) from None
     if importlib.util.find_spec(_NAME) is None:
         module = _StandIn(_NAME)
         module.__spec__ = importlib.machinery.ModuleSpec(_NAME, loader=None)
         for op in (nms, roi_align_forward, roi_align_backward):
             setattr(module, op.__name__, op)
         sys.modules[_NAME] = module
-
-    # Importing it imports mmdet.models, which needs the stand-in, and applies each fix once.
-    importlib.import_module("mmdgcl.compat.mmdet_fixes")

@@ -1,6 +1,7 @@
-"""Fixes to MMDetection's models, applied on import by `mmcv_ops.install`.
+"""Fixes to MMDetection's models, applied on import by `compat.install`.
 
-They are patches and not subclasses so that they reach users' own configs too.
+They are patches and not subclasses so that they reach users' own configs too. Only
+`keep_ignore_regions` changes a float32 result.
 """
 
 import functools
@@ -8,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from mmdet.models.dense_heads import DETRHead
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
 from mmdet.models.losses import focal_loss
 from mmdet.models.roi_heads.bbox_heads import BBoxHead
@@ -41,6 +43,11 @@ def _assign_with_ignore_regions(
     return result
 
 
+def keep_ignore_regions() -> None:
+    """Make `MaxIoUAssigner` heed the ignore regions of an image that has no objects."""
+    MaxIoUAssigner.assign = _assign_with_ignore_regions
+
+
 def _widened(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_widened, value))
@@ -62,11 +69,10 @@ def _focal_loss_in_torch(pred: Tensor, target: Tensor, *args: Any, **kwargs: Any
     return focal_loss.py_sigmoid_focal_loss(pred, one_hot, *args, **kwargs)
 
 
-MaxIoUAssigner.assign = _assign_with_ignore_regions
 # mmdet casts RoIs to the features' type; bfloat16 would move x = 1500 by up to 4 pixels.
 SingleRoIExtractor.forward = _with_float32_arguments(SingleRoIExtractor.forward)
 # In bfloat16 every score above 0.998 is 1, which loses the order that MR^-2 is made of.
-for _head in (BaseDenseHead, BBoxHead):
+for _head in (BaseDenseHead, BBoxHead, DETRHead):
     _head.predict_by_feat = _with_float32_arguments(_head.predict_by_feat)
 if not is_compiled():
     focal_loss.sigmoid_focal_loss = _focal_loss_in_torch

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from mmengine.registry import DefaultScope
-
 _locks: dict[tuple[int, str], Any] = {}
 # MMEngine's default scope belongs to the process.
 _scope_lock = threading.RLock()
@@ -20,12 +18,12 @@ def _lock(owner: object, name: str) -> Any:
 def replaced(owner: object, name: str, value: Any) -> Iterator[None]:
     """Set an attribute within the block. Threads that replace the same one take turns."""
     with _lock(owner, name):
-        original = getattr(owner, name)
+        is_own, original = name in vars(owner), vars(owner).get(name)
         setattr(owner, name, value)
         try:
             yield
         finally:
-            setattr(owner, name, original)
+            setattr(owner, name, original) if is_own else delattr(owner, name)
 
 
 @contextmanager
@@ -44,6 +42,8 @@ def overridden(owner: object, name: str, function: Callable[..., Any]) -> Iterat
 @contextmanager
 def in_scope(scope: str | None) -> Iterator[None]:
     """Build parts in a registry scope, one thread at a time, and then restore the earlier one."""
+    from mmengine.registry import DefaultScope
+
     with _scope_lock, DefaultScope.overwrite_default_scope(scope):
         yield
 

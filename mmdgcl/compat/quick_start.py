@@ -9,7 +9,8 @@ import importlib
 import sys
 from types import ModuleType
 from typing import Any
-from unittest import mock
+
+from mmdgcl.compat.patching import replaced
 
 _UTILS = "torch._dynamo.utils"
 
@@ -45,7 +46,7 @@ def import_quickly(module: str) -> None:
         import torch
 
         sys.modules.setdefault(_UTILS, _StandIn(_UTILS))
-        with mock.patch.object(torch.compiler, "disable", torch._disable_dynamo):
+        with replaced(torch.compiler, "disable", torch._disable_dynamo):
             importlib.import_module("torchvision")
             _remove_stand_in()
             importlib.import_module(module)

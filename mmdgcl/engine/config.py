@@ -7,13 +7,21 @@ from typing import Any
 
 from mmengine.config import Config
 
-from mmdgcl.compat import config_packages
-from mmdgcl.compat.config_packages import CONFIG_ROOT
+from mmdgcl import compat
+from mmdgcl.compat.config_packages import CONFIG_ROOT, find_packaged
 from mmdgcl.errors import InputError
-from mmdgcl.suggestions import suggest
+from mmdgcl.suggestions import nearest, suggest
 
 
 def _find(config: str | os.PathLike[str]) -> Path:
+    if os.fspath(config).startswith("mmdet::"):
+        path = find_packaged(os.fspath(config).removesuffix(".py") + ".py")
+        if not path.is_file():
+            root = find_packaged("mmdet::")
+            known = [each.relative_to(root).as_posix() for each in root.glob("*/*.py")]
+            near = nearest(os.fspath(config).removeprefix("mmdet::"), known, cutoff=0)
+            raise InputError(f"MMDetection has no config {config}. Did you mean mmdet::{near}?")
+        return path
     name = os.fspath(config).removeprefix("mmdgcl::").removesuffix(".py")
     for candidate in (Path(config), CONFIG_ROOT / f"{name}.py"):
         if candidate.is_file():
@@ -28,8 +36,15 @@ def _find(config: str | os.PathLike[str]) -> Path:
     raise InputError(f"{config} is neither a config file nor a packaged name. {hint}")
 
 
+def options_of(cfg: Config) -> tuple[str, ...]:
+    """Return the keys of the options that `apply_options` has merged into a config."""
+    return vars(cfg).get("_options", ())
+
+
 def apply_options(cfg: Config, options: Mapping[str, Any], check: bool = True) -> None:
-    """Merges `--cfg-options`. With `check`, a key that is likely to be mistyped is an error."""
+    """Merge `--cfg-options`. With `check`, a key that is likely to be mistyped is an error."""
+    # Beside the settings, so that no dump or digest of the config changes.
+    vars(cfg)["_options"] = (*options_of(cfg), *options)
     before = cfg.to_dict()
     try:
         cfg.merge_from_dict(dict(options))
@@ -48,8 +63,20 @@ def apply_options(cfg: Config, options: Mapping[str, Any], check: bool = True) -
 def load_config(
     config: str | os.PathLike[str], options: Mapping[str, Any] | None = None, check: bool = False
 ) -> Config:
-    """The config with `options`, keyed as in `--cfg-options`, and a default `work_dir`."""
-    config_packages.install()
+    """Read a config.
+
+    Args:
+        config: A file, a packaged name such as `mpcount/vgg16_sha`, or `mmdet::FOLDER/FILE.py`.
+        options: Settings to override, keyed as in `--cfg-options`.
+        check: Refuse an option that is likely to be mistyped.
+
+    Returns:
+        The resolved config, with a default `work_dir`.
+
+    Raises:
+        InputError: There is no such config, or it or an option has a mistake.
+    """
+    compat.install(detection=False)
     path = _find(config)
     if path.suffix not in (".py", ".json", ".yaml", ".yml"):
         raise InputError(f"{path} is not a config; give a .py file or a packaged name first.")
@@ -60,7 +87,7 @@ def load_config(
             _find(Path(error.filename).relative_to(CONFIG_ROOT))  # Raises, with a suggestion.
         raise
     except (SyntaxError, NameError, UnicodeError) as error:
-        raise InputError(f"{path} or one of its bases has a mistake: {error}; mend it.") from error
+        raise InputError(f"{path} or one of its bases has a mistake: {error}; fix it.") from error
     apply_options(cfg, options or {}, check)
     if cfg.get("work_dir") is None:
         cfg.work_dir = os.path.join("work_dirs", path.stem)

@@ -35,7 +35,8 @@ def _arguments(part: Any) -> set[str]:
 _TOP_LEVEL = _arguments(Runner) - {"cfg"} | {
     *("activation_checkpointing", "compile", "custom_imports", "efficient_conv_bn_eval"),
     *("find_unused_parameters", "model_wrapper_cfg", "runner_type", "sync_bn"),
-    *("continual", "holdout", "load_exclude", "optimize"),
+    *("tta_model", "tta_pipeline"),
+    *("continual", "holdout", "load_exclude", "optimize", "stored_preprocessing"),
 }
 _LOADER = _arguments(DataLoader) | {"domains", "num_batch_per_epoch", "total_batch_size"}
 # What a section takes besides the arguments of its `type`, if it has one.
@@ -49,8 +50,8 @@ _SECTIONS = {
         *("optimizer", "paramwise_cfg"),
     },
     "auto_scale_lr": {"enable", "base_batch_size"},
-    "env_cfg": {"cudnn_benchmark", "dist_cfg", "mp_cfg", "resource_limit"},
-    "holdout": {"fraction", "part", "seed", "val_list"},
+    "env_cfg": {"cudnn_benchmark", "dist_cfg", "mp_cfg", "mps", "resource_limit"},
+    "holdout": {"by", "fraction", "part", "seed", "train_list", "val_list"},
     "log_processor": _arguments(LogProcessor),
     "randomness": _arguments(Runner.set_randomness),
 }
@@ -78,7 +79,7 @@ def _parts(path: list[str], cfg: Mapping[str, Any]) -> dict[str, Any]:
     """What a `type` at this place may name, without and with a scope."""
     scopes = ["mmdgcl"]
     tasks.prepare(cfg.get("model"))
-    if not tasks.is_counter(cfg.get("model")):
+    if tasks.needs_mmdet(cfg.get("model")):
         scopes.insert(0, "mmdet")
     parts = {}
     for parent in next((_REGISTRIES[name] for name in reversed(path) if name in _REGISTRIES), ()):

@@ -19,7 +19,7 @@ _LOCK_WAIT_SECONDS = 8
 
 @contextmanager
 def claimed(work_dir: str) -> Iterator[None]:
-    """Keeps a second job from training into the same folder."""
+    """Keep a second job from training into the same folder."""
     with ExitStack() as stack:
         try:
             stack.enter_context(FileLock(Path(work_dir, ".lock"), timeout=_LOCK_WAIT_SECONDS))
@@ -33,7 +33,7 @@ def claimed(work_dir: str) -> Iterator[None]:
 
 
 def last_checkpoint(work_dir: str | Path) -> Path | None:
-    """The checkpoint that `--resume` continues from."""
+    """Return the checkpoint that `--resume` continues from."""
     marker = Path(work_dir, LAST_CHECKPOINT)
     recorded = Path(marker.read_text().strip() if marker.is_file() else "")
     # The folder may have been moved or copied.
@@ -43,14 +43,14 @@ def last_checkpoint(work_dir: str | Path) -> Path | None:
     # MMEngine writes the marker in place, so a kill or a full disk can leave it empty.
     steps = {
         int(found[1]): path
-        for path in Path(work_dir).iterdir()
+        for path in Path(work_dir).glob("*.pth")
         if (found := re.fullmatch(r"(?:epoch|iter)_(\d+)\.pth", path.name))
     }
     return steps[max(steps)] if steps else None
 
 
 def set_aside(paths: Iterable[Path], folder: Path) -> Path:
-    """Moves files into a new folder that is named `folder` or much like it."""
+    """Move files into a new folder that is named `folder` or much like it."""
     names = itertools.chain([folder], (Path(f"{folder}_{n}") for n in itertools.count(2)))
     aside = next(name for name in names if not name.exists())
     aside.mkdir()

@@ -101,8 +101,7 @@ def test_no_command_runs_a_pickle_or_a_description(checkpoint, tmp_path, monkeyp
     with pytest.raises(InputError, match="not a whole snapshot"):
         Snapshot.load("pickle.pth")
     # What an `init_cfg` calls.
-    reading.install()
-    with pytest.raises(InputError, match="could run code"):
+    with reading.guarding_mmengine(), pytest.raises(InputError, match="could run code"):
         CheckpointLoader.load_checkpoint("pickle.pth")
     assert not (tmp_path / "ran").exists()
     torch.load("pickle.pth", weights_only=False)

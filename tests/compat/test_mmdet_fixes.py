@@ -14,7 +14,7 @@ from mmdgcl.registry import MODELS
 
 @pytest.fixture(autouse=True)
 def installed():
-    compat.install()
+    compat.install(training=True)
 
 
 def test_nms_by_hand():

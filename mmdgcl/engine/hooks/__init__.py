@@ -1,6 +1,7 @@
 """Registered hooks."""
 
 from mmdgcl.engine.hooks.average import AverageHook, MergeHook
+from mmdgcl.engine.hooks.class_names import ClassNamesHook
 from mmdgcl.engine.hooks.distill import DistillHook
 from mmdgcl.engine.hooks.ewc import EWCHook
 from mmdgcl.engine.hooks.freeze_norm import FreezeNormHook
@@ -11,6 +12,7 @@ from mmdgcl.engine.hooks.replay import ReplayHook
 
 __all__ = [
     "AverageHook",
+    "ClassNamesHook",
     "CountVisualizationHook",
     "DistillHook",
     "EWCHook",

@@ -17,6 +17,7 @@ from mmengine.utils import apply_to
 
 from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
 from mmdgcl.compat.patching import replaced
+from mmdgcl.engine.resume import VALIDATION_KEY
 from mmdgcl.engine.work_dir import LAST_CHECKPOINT, METRICS, last_checkpoint, set_aside
 from mmdgcl.errors import InputError
 from mmdgcl.io.atomic import PARTIAL_PREFIX, atomic_path
@@ -40,6 +41,7 @@ class PlainCheckpointHook(Hook):
                 )
         if isinstance(runner.cfg.get("model"), dict):
             checkpoint["meta"][DESCRIPTION_KEY] = runner.description
+        checkpoint["meta"][VALIDATION_KEY] = runner.validation_digests
 
 
 def _is_for_users(record: logging.LogRecord) -> bool:
@@ -107,6 +109,12 @@ class SafeCheckpointHook(CheckpointHook):
             last = last_checkpoint(runner.work_dir)
             if not (runner.resumed_from and last and last.samefile(runner.resumed_from)):
                 self._set_aside_earlier_run(runner)
+            elif runner.outdated:
+                aside = set_aside(runner.outdated, Path(self.out_dir, f"before_{runner.timestamp}"))
+                runner.logger.warning(
+                    f"The validation has changed, so the best score starts anew. The best "
+                    f"checkpoint so far is now in {aside}."
+                )
 
     def _set_aside_earlier_run(self, runner: Runner) -> None:
         patterns = (

@@ -15,13 +15,14 @@ def _class_wise(model: dict) -> list[dict]:
 
 
 def class_count(model: dict) -> int:
+    """Return the number of classes in a detector's config."""
     if not (heads := _class_wise(model)):
         raise InputError("The source's model has no num_classes; give a detector's config.")
     return heads[0]["num_classes"]
 
 
 def for_fine_tuning(model: dict, num_classes: int) -> dict:
-    """A copy of an mmdet model's config that has `num_classes` and heeds ignore regions."""
+    """Copy an mmdet model's config, so that it has `num_classes` and heeds ignore regions."""
     if any(part.get("mask_head") for part in parts(model)):
         raise InputError(
             "The source's model learns masks, and the data has only boxes; give a "
@@ -37,7 +38,7 @@ def for_fine_tuning(model: dict, num_classes: int) -> dict:
 
 
 def kept_rows(name: str, old_rows: int, new_rows: int, kept: Sequence[int], total: int) -> Tensor:
-    """The rows of an output layer that belong to the classes `kept` out of `total`."""
+    """Return the rows of an output layer that belong to the classes `kept` out of `total`."""
     rows = torch.arange(old_rows)
     if old_rows * len(kept) == new_rows * total:
         # Box deltas go class by class; scores go anchor by anchor.
@@ -53,10 +54,10 @@ def kept_rows(name: str, old_rows: int, new_rows: int, kept: Sequence[int], tota
 def keep_classes(
     old: Mapping[str, Tensor], new: Mapping[str, Tensor], kept: Sequence[int], total: int
 ) -> dict[str, Tensor]:
-    """The state dict `old`, with its class-wise layers cut to their shapes in `new`."""
+    """Return the state dict `old`, with its class-wise layers cut to their shapes in `new`."""
     return {
         name: tensor
-        if tensor.shape == new[name].shape
+        if tensor.shape == new.get(name, tensor).shape
         else tensor[kept_rows(name, len(tensor), len(new[name]), kept, total)]
         for name, tensor in old.items()
     }
