@@ -57,6 +57,6 @@ def run(args: argparse.Namespace) -> int:
     print(
         f"Images: {len(scan.images)}, of which {len(counts)} usable and {counts.count(0)} empty. "
         f"Heads: {sum(counts)}, at most {max(counts, default=0)} in one image. "
-        f"Faults: {len(faults)}."
+        f"Faults: {len(faults)}. {encodable(printable(scan.skipped.summary()), sys.stdout)}"
     )
     return 1 if faults else 0

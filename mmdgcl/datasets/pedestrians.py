@@ -9,34 +9,44 @@ from mmdgcl import compat
 from mmdgcl.datasets.holdout import HoldoutDataset
 from mmdgcl.errors import InputError, MissingDataError
 from mmdgcl.io.boxes import Truth, to_xyxy
-from mmdgcl.io.boxes.citypersons import in_city_folder
-from mmdgcl.io.boxes.labels import read_truth, with_image_sizes
-from mmdgcl.io.boxes.yolo import read_yolo, twin_folder
+from mmdgcl.io.boxes.labels import label_folder, read_truth, with_image_sizes
 from mmdgcl.io.class_names import PERSON, find_class, is_ignore_region
+from mmdgcl.io.labels.citypersons import in_city_folder
 from mmdgcl.registry import DATASETS
 
 
+@DATASETS.register_module()
 class PedestrianDataset(HoldoutDataset):
-    """Boxes from a file, with its classes matched by name to `metainfo["classes"]`.
+    """Boxes in any format of labels, with the classes matched by name to `metainfo["classes"]`.
 
     Each instance has `bbox` (x1, y1, x2, y2), `bbox_label`, `ignore_flag`, `height` and
     `visibility`. Boxes of other classes are left out. Images without people are kept.
 
     Args:
+        ann_file: A file or folder of labels. By default they lie beside the images, or in a twin
+            folder such as `labels` or `Annotations`.
+        labels_are: What the labels mean, where their files do not say, such as `xyxy`.
+        class_names: The names of YOLO's class numbers, if no `classes.txt` or `data.yaml` has them.
+        unlabelled_is_empty: Take an image without a label file for an empty scene.
         backend_args: Must be None, as in MMDetection's configs: files are read from disk.
     """
 
     METAINFO = {"classes": (PERSON,)}
-    EXPECTED: str
+    EXPECTED = "labels as `ann_file`, and their images under data_prefix['img']"
 
     def __init__(
         self,
         ann_file: str = "",
         *,
         data_prefix: Mapping[str, str] | None = None,
+        labels_are: str | Sequence[str] | None = None,
+        class_names: Sequence[str] | None = None,
+        unlabelled_is_empty: bool = False,
         backend_args: None = None,
         **kwargs: Any,
     ) -> None:
+        self.labels_are, self.class_names = labels_are, class_names
+        self.unlabelled_is_empty = unlabelled_is_empty
         if backend_args:
             raise InputError(f"{type(self).__name__} reads from disk; set backend_args=None.")
         prefix = dict(data_prefix or {"img": ""})
@@ -54,10 +64,15 @@ class PedestrianDataset(HoldoutDataset):
 
     @property
     def image_folder(self) -> Path:
+        """The folder that the images' names start from."""
         return Path(self.data_prefix["img"])
 
     def read_labels(self) -> Truth:
-        return read_truth(self._existing(self.ann_file))
+        """Return the boxes of all the images, with names relative to `image_folder`."""
+        images = self.image_folder
+        self.ann_file: str = self.ann_file or str(label_folder(self._existing(images)))
+        options = self.unlabelled_is_empty, self.labels_are, self.class_names
+        return read_truth(self._existing(self.ann_file), images, *options)
 
     def _existing(self, path: str | Path) -> Path:
         if not path or not Path(path).exists():
@@ -68,6 +83,7 @@ class PedestrianDataset(HoldoutDataset):
         return Path(path)
 
     def load_data_list(self) -> list[dict]:
+        """Return each image of this part, with its `instances`."""
         truth = self.read_labels()
         paths = [self._existing(self.image_folder / name) for name in truth.names]
         truth = with_image_sizes(truth, self.image_folder)
@@ -115,7 +131,7 @@ class PedestrianDataset(HoldoutDataset):
         return instances
 
     def filter_data(self) -> list[dict]:
-        """MMDetection's `filter_cfg`, with `filter_empty_gt` and `min_size`; off by default."""
+        """Apply MMDetection's `filter_cfg` (`filter_empty_gt` and `min_size`), off by default."""
         if self.test_mode or not self.filter_cfg:
             return self.data_list
         keep_empty = not self.filter_cfg.get("filter_empty_gt", False)
@@ -127,6 +143,7 @@ class PedestrianDataset(HoldoutDataset):
         ]
 
     def get_cat_ids(self, idx: int) -> list[int]:
+        """Return the labels of an image's boxes, for MMDetection's samplers."""
         instances = self.get_data_info(idx)["instances"]
         return [box["bbox_label"] for box in instances if not box["ignore_flag"]]
 
@@ -142,6 +159,7 @@ class CityPersonsDataset(PedestrianDataset):
     )
 
     def read_labels(self) -> Truth:
+        """Return the boxes, with each image in its city's folder."""
         truth = super().read_labels()
         return replace(truth, names=[in_city_folder(name) for name in truth.names])
 
@@ -166,29 +184,6 @@ class CocoPedestrianDataset(PedestrianDataset):
 
 @DATASETS.register_module()
 class YoloDataset(PedestrianDataset):
-    """YOLO text. `ann_file` is the folder of labels; by default the images' twin, `labels`.
-
-    Args:
-        class_names: The names of the class numbers, if no `classes.txt` or `data.yaml` has them.
-        unlabelled_is_empty: Take an image without a label file as an empty scene.
-    """
+    """YOLO text. `ann_file` is the folder of labels; by default the images' twin, `labels`."""
 
     EXPECTED = "a folder of images as data_prefix['img'], and one of YOLO text as `ann_file`"
-
-    def __init__(
-        self,
-        ann_file: str = "",
-        *,
-        class_names: Sequence[str] | None = None,
-        unlabelled_is_empty: bool = False,
-        **kwargs: Any,
-    ) -> None:
-        self.class_names = class_names
-        self.unlabelled_is_empty = unlabelled_is_empty
-        super().__init__(ann_file, **kwargs)
-
-    def read_labels(self) -> Truth:
-        images = self._existing(self.image_folder)
-        self.ann_file: str = self.ann_file or str(twin_folder(images, "images", "labels"))
-        labels = self._existing(self.ann_file)
-        return read_yolo(labels, images, self.class_names, self.unlabelled_is_empty)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 from mmdgcl.errors import InputError
 
@@ -21,33 +22,40 @@ _MASK_WORD = re.compile(
 
 
 def class_key(name: str) -> str:
-    """Names with the same key are one class. Case is dropped; words for people give `person`."""
+    """Return what names of one class share. Case is dropped; words for people give `person`."""
     name = unicodedata.normalize("NFC", name)
     key = " ".join(name.replace("_", " ").replace("-", " ").casefold().split())
     return PERSON if key in _PEOPLE else IGNORE_REGION if key in _REGIONS else key
 
 
 def is_person(name: str) -> bool:
+    """Tell whether a class name is one of the words for people."""
     return class_key(name) == PERSON
 
 
 def is_ignore_region(name: str) -> bool:
-    """Whether a box of this class is neither a person nor background to a pedestrian detector."""
-    return class_key(name) in _NEITHER
+    """Tell whether a box of this class is neither a person nor background to a detector."""
+    return class_key(name) in _NEITHER or is_mask(name)
 
 
+@lru_cache(4096)
 def is_mask(name: str) -> bool:
     """Tell whether a label, such as `exclude mirror`, marks an area to leave out."""
     return bool(_MASK_WORD.search(name))
 
 
 def find_class(name: str, classes: Sequence[str]) -> int | None:
-    """The index of the first of `classes` that is the same class as `name`."""
+    """Return the index of the first of `classes` that is the same class as `name`."""
     key = class_key(name)
     return next((i for i, other in enumerate(classes) if class_key(other) == key), None)
 
 
 def require_class(name: str, classes: Sequence[str], source: object, remedy: str) -> int:
+    """Return `find_class(name, classes)`.
+
+    Raises:
+        InputError: There is none. The message names `source` and ends in `remedy`.
+    """
     index = find_class(name, classes)
     if index is None:
         raise InputError(f"{source}: no class {name!r} among {list(classes)}; {remedy}.")

@@ -10,12 +10,16 @@ import numpy as np
 from mmdgcl.errors import InputError
 from mmdgcl.io.mat_layout import MAX_MAT_BYTES, check_layout
 
-# ShanghaiTech, UCF-QNRF and UCF-CC-50, NWPU-Crowd, WorldExpo'10, and the obvious.
-_NAMES = ("location", "annpoints", "point_position", "points")
+# ShanghaiTech, UCF-QNRF and UCF-CC-50, NWPU-Crowd, WorldExpo'10, the obvious, Mall and BRT.
+_NAMES = ("location", "annpoints", "point_position", "points", "loc")
 
 
 def read_variables(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """A MATLAB file of version 4 to 7, as SciPy gives it."""
+    """Read a MATLAB file of version 4 to 7, as SciPy gives it.
+
+    Raises:
+        InputError: It is damaged, too large, or of version 7.3.
+    """
     from scipy.io import matlab
 
     try:
@@ -39,11 +43,16 @@ def read_variables(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def read_mat_points(path: str | os.PathLike[str]) -> np.ndarray:
-    """The file's head positions as (N, 2) float32 xy, unchanged in number and order.
+    """Read a file's head positions as (N, 2) float32 xy, unchanged in number and order."""
+    return find_points(read_variables(path), path)
 
-    They are the array with a name that a known data set uses, or else the only Nx2 array.
+
+def find_points(variables: dict[str, Any], path: object) -> np.ndarray:
+    """Return the array with a name that a known data set uses, or else the only Nx2 array.
+
+    Raises:
+        InputError: No array, or several, could be the heads.
     """
-    variables = read_variables(path)
     arrays = [pair for name, value in variables.items() for pair in _arrays(name, value)]
     known = [(name, array) for name, array in arrays if name.lower() in _NAMES]
     found = known or [(n, a) for n, a in arrays if a.ndim == 2 and a.shape[1] == 2]
@@ -57,7 +66,7 @@ def read_mat_points(path: str | os.PathLike[str]) -> np.ndarray:
     with np.errstate(all="ignore"):
         points = found[0][1].astype(np.float32).reshape(-1, 2)
     if not np.isfinite(points).all():
-        raise InputError(f"{path}: a point is not a finite number; mend or remove it")
+        raise InputError(f"{path}: a point is not a finite number; fix or remove it")
     return points
 
 

@@ -15,9 +15,10 @@ from mmdgcl.errors import InputError
 from mmdgcl.io.atomic import atomic_path
 from mmdgcl.io.class_names import is_mask
 from mmdgcl.io.folders import list_files
+from mmdgcl.io.labels.labelme import LabelMeFile
+from mmdgcl.io.labels.marks import XY, outline
 from mmdgcl.io.labels.matching import name_key
 from mmdgcl.io.media.addresses import Camera, require_names
-from mmdgcl.io.points.labelme import XY, LabelMeFile, outline
 from mmdgcl.io.typed_json import decode, read_text
 
 VERSION = 2
@@ -235,7 +236,7 @@ def _drawn_view(path: Path, file: LabelMeFile) -> View:
     view = View(path, (file.imageHeight, file.imageWidth), name=path.stem)
     spellings: dict[str, str] = {}
     for shape in file.shapes or []:
-        kind, name = shape.shape_type or "polygon", shape.label.strip()
+        kind, name = shape.kind, shape.label.strip()
         if kind == "point":
             continue  # Zones may be drawn on an exported frame, among its heads.
         if is_mask(name):

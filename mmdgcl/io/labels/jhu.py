@@ -8,23 +8,26 @@ from typing import NamedTuple
 import numpy as np
 
 from mmdgcl.errors import InputError
-from mmdgcl.io.labels.tables import read_point_table
+from mmdgcl.io.labels.formats import read_label_file
 from mmdgcl.io.typed_json import read_text
 
 WEATHERS = ("clear", "fog", "rain", "snow")
 
 
 class ImageLabel(NamedTuple):
+    """An image's scene and weather."""
+
     scene: str  # free text, in lower case
     weather: str
 
     def is_of(self, domain: str) -> bool:
+        """Tell whether the image has this scene or weather."""
         # One scene is called "Rain"; a weather's name always means the weather.
         return domain == (self.weather if domain in WEATHERS else self.scene)
 
 
 def read_image_labels(path: Path) -> dict[int, ImageLabel]:
-    """`image_labels.txt`, by image number. A row is number, count, scene, weather, distractor."""
+    """Read `image_labels.txt` by image number: number, count, scene, weather and distractor."""
     labels: dict[int, ImageLabel] = {}
     for line, text in enumerate(read_text(path).replace("\0", "").splitlines(), 1):
         row = csv.reader(
@@ -49,6 +52,8 @@ def read_image_labels(path: Path) -> dict[int, ImageLabel]:
 
 
 def read_jhu_points(path: Path) -> np.ndarray:
-    """(heads, 2) x and y from a file in `gt/`, which may be empty."""
-    values = [xy for labels in read_point_table(path) for xy in labels.coordinates.values()]
-    return np.concatenate([[], *values]).astype(np.float32).reshape(-1, 2)
+    """Read (heads, 2) x and y from a file in `gt/`, which may be empty."""
+    heads = [mark.head for labels in read_label_file(path) for mark in labels.marks]
+    if None in heads:
+        raise InputError(f"{path}: holds boxes, not JHU-Crowd++'s heads; restore the file.")
+    return np.array(heads, np.float32).reshape(-1, 2)

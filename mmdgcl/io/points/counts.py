@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from mmdgcl.errors import InputError, MissingDataError
+from mmdgcl.io.delimited import SEPARATORS, TITLE_LINES, data_rows, read_numbers
 from mmdgcl.io.folders import list_files
 from mmdgcl.io.labels.matching import ImageIndex, name_key
-from mmdgcl.io.labels.tables import _SEPARATORS, _TITLE_LINES, _data_rows, _numbers
 from mmdgcl.io.media.images import IMAGE_SUFFIXES
 from mmdgcl.io.typed_json import read_text
 
@@ -127,7 +127,7 @@ def _read_rows(path: Path) -> list[tuple[int, dict[str, str], float]]:
         if not (header := _find_header(text)):
             raise InputError(f"{path}: holds no counts; expected {_EXPECTED}.")
         separator, (header_line, names), columns = header
-        table = [row for row in _data_rows(text, separator) if row[0] > header_line]
+        table = [row for row in data_rows(text, separator) if row[0] > header_line]
     except csv.Error as error:
         raise InputError(f"{path}: not a table ({error}); save it as CSV.") from None
     if len(columns["count"]) > 1:
@@ -143,7 +143,7 @@ def _read_rows(path: Path) -> list[tuple[int, dict[str, str], float]]:
             rows.append((line, row))
     if not rows:
         raise InputError(f"{path}: no row has a count; fill in the people of each image.")
-    counts = _numbers(path, [(line, row["count"]) for line, row in rows], separator)
+    counts = read_numbers(path, [(line, row["count"]) for line, row in rows], separator)
     for (line, _), count in zip(rows, counts, strict=True):
         if not 0 <= count <= MAX_COUNT:
             raise InputError(
@@ -162,9 +162,9 @@ def _is_table(path: Path) -> bool:
 
 def _find_header(text: str) -> tuple[str, tuple[int, list[str]], dict[str, list[int]]] | None:
     """Return the separator, the first row that names an image and a count, and its columns."""
-    lines = "".join(line.lstrip("# ") for line in islice(io.StringIO(text), _TITLE_LINES))
-    for separator in _SEPARATORS:
-        for line, cells in _data_rows(lines, separator):
+    lines = "".join(line.lstrip("# ") for line in islice(io.StringIO(text), TITLE_LINES))
+    for separator in SEPARATORS:
+        for line, cells in data_rows(lines, separator):
             words = [re.sub(r"[^a-z]", "", cell.lower()) for cell in cells]
             columns = {}
             for role, patterns in _HEADERS.items():

@@ -1,132 +1,105 @@
-"""A folder of photos and their point labels, in any mix of the formats that we read."""
+"""The heads in a folder of photos, from labels in any mix of formats."""
 
-import glob
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from mmdgcl.errors import InputError, MissingDataError
-from mmdgcl.io.class_names import class_key
-from mmdgcl.io.folders import list_files
-from mmdgcl.io.labels.matching import ImageIndex
-from mmdgcl.io.labels.tables import read_point_table
-from mmdgcl.io.matlab import read_mat_points
-from mmdgcl.io.media.images import IMAGE_SUFFIXES, image_header, read_image, turn_upright
-from mmdgcl.io.points.labels import PointLabels
-from mmdgcl.io.points.tools import read_cvat, read_point_json
-from mmdgcl.io.typed_json import check_size
+from mmdgcl.errors import InputError
+from mmdgcl.io.class_names import class_key, is_mask
+from mmdgcl.io.labels.marks import ImageLabels, Mark, corners
+from mmdgcl.io.labels.meaning import Meaning, state
+from mmdgcl.io.labels.pairing import LabelledFolder, scan_folder
+from mmdgcl.io.labels.plausibility import require_plausible_boxes
+from mmdgcl.io.media.images import image_header, read_image, turn_upright
+from mmdgcl.io.points.plausibility import Placed, misplaced, why_not_heads
 
-
-def _read_mat(path: Path) -> list[PointLabels]:
-    check_size(path)
-    return [PointLabels(path, coordinates={"": read_mat_points(path).ravel().tolist()})]
-
-
-_READERS = {
-    **dict.fromkeys((".csv", ".tsv", ".txt"), read_point_table),
-    ".json": read_point_json,
-    ".xml": read_cvat,
-    ".mat": _read_mat,
-}
 # A point outside the image by up to this part of its long side, or 8 pixels, is a head on the edge.
 _EDGE = 0.02
-
-
-def read_point_file(path: Path) -> list[PointLabels]:
-    """The labels in one file of any format, an entry for each image."""
-    if path.suffix.lower() not in _READERS:
-        raise InputError(f"{path}: not a label file; those end in {', '.join(_READERS)}.")
-    try:
-        return _READERS[path.suffix.lower()](path)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path and its permissions.") from None
+_HEAD_IN_BODY = 0.1  # of a body's height, from its top
 
 
 @dataclass
-class PointFolder:
-    images: list[Path]
-    # For each image without a fault: (N, 2) float32 xy within the upright image.
-    points: dict[Path, np.ndarray] = field(default_factory=dict)
-    # For those of them with unlabelled regions: (corners, 2) polygons in the upright image.
-    masks: dict[Path, list[np.ndarray]] = field(default_factory=dict)
-    faults: list[str] = field(default_factory=list)  # what must be mended before training
-    notes: list[str] = field(default_factory=list)  # what was unusual, and what was done with it
-    skipped: dict[str, list[Path]] = field(default_factory=dict)
+class PointFolder(LabelledFolder):
+    """A folder's images with their heads.
 
-    def require_sound(self, folder: object) -> None:
-        if self.faults:
-            more = f" `mmdgcl check {folder}` lists all {len(self.faults)} faults."
-            raise InputError(self.faults[0] + more * (len(self.faults) > 1))
+    Attributes:
+        points: For each image without a fault, (N, 2) float32 xy within the upright image.
+        masks: For those with unlabelled regions, (corners, 2) polygons in the upright image.
+        bodies: The labels are boxes of whole people, by their shape or as the user stated.
+    """
+
+    points: dict[Path, np.ndarray] = field(default_factory=dict)
+    masks: dict[Path, list[np.ndarray]] = field(default_factory=dict)
+    bodies: bool = False
 
 
 def scan_point_folder(
     folder: str | os.PathLike[str],
     labels: str | None = None,
     classes: Sequence[str] | None = None,
-    labels_are: str | None = None,
+    labels_are: str | Sequence[str] | None = None,
     unlabelled_is_empty: bool = False,
 ) -> PointFolder:
-    """Pair every image under `folder` with its labels, collecting faults rather than raising.
+    """Find the heads of every image under `folder`, collecting faults rather than raising.
 
     Args:
         labels: A file, folder or glob, relative to `folder`; by default all of `folder`.
         classes: The class names to count. Needed only if the labels hold several.
-    """
-    folder = Path(folder).expanduser()
-    errors: list[InputError] = []
-    scan = PointFolder(list_files(folder, IMAGE_SUFFIXES, errors.append))
-    if not scan.images:
-        raise MissingDataError(
-            f"No images in {folder.absolute()}. Name a folder that holds photos and their labels."
-        )
-    files = _label_files(folder, labels, errors)
-    scan.faults += dict.fromkeys(map(str, errors))
-    paired = _pair(scan, files, ImageIndex(folder, scan.images))
-    uncorrected = [image for image in paired if paired[image][0].uncorrected]
-    for image in uncorrected:
-        del paired[image]
-    # Trained or scored on its own answers, a counter would seem to be right.
-    remedy = "correct the points in LabelMe, or tick its flag `checked` if all are right"
-    if uncorrected and not paired:
-        scan.faults.append(f"{folder}: no frame has been corrected; {remedy}.")
-    else:
-        scan.notes += (f"{image}: uncorrected, so left out; {remedy}." for image in uncorrected)
-    counted = _counted_classes(scan, folder, paired, classes)
+        labels_are: What the labels mean, where their files do not say, such as `percent,bodies`.
+        unlabelled_is_empty: Take an image without labels for an empty scene.
 
-    headers, points = {}, {}
-    for image, entries in paired.items():
+    Raises:
+        MissingDataError: The folder holds no images.
+        InputError: `labels` matches nothing, or `labels_are` has an unknown word.
+    """
+    folder, meaning = Path(folder).expanduser(), Meaning.parse(labels_are)
+    scan = PointFolder(**vars(scan_folder(folder, labels, meaning, unlabelled_is_empty)))
+    _drop_uncorrected(scan, folder)
+    counted = _counted_classes(scan, folder, classes)
+    headers = {}
+    for image in scan.labels:
         try:
             headers[image] = image_header(image)
-            points[image] = _agreed_points(image, entries, counted)
         except InputError as error:
             scan.faults.append(str(error))
-    stored = {i: _on_stored_pixels(points[i], paired[i][0], *headers[i]) for i in points}
-    # One tool labelled the folder, so the photos that tell speak for those that do not.
-    habits = set(stored.values()) - {None}
-    for image, xy in points.items():
-        entry, (size_hw, orientation) = paired[image][0], headers[image]
-        turn = stored[image]
-        if turn is None and orientation != 1 and len(xy):
-            if len(habits) > 1:
-                scan.faults.append(
-                    f"{image}: some rotated photos were labelled upright and some as stored, and "
-                    "this one fits both; save it as it was labelled, without EXIF rotation."
-                )
-                continue
-            if not habits:
-                scan.notes.append(f"{image}: has EXIF rotation; the points are taken as upright.")
-            turn = habits == {True}
+    refused = _check_boxes(scan, folder, headers, counted, meaning)
+    scan.bodies |= meaning.boxes == "bodies"
+    heads = {}
+    for image in headers:
         try:
-            place = _placing(scan, image, xy, entry, size_hw, orientation if turn else 1)
-            scan.points[image] = _within(scan, image, place(xy), entry.file, size_hw)
-            if masks := [polygon for each in paired[image] for polygon in each.masks]:
-                scan.masks[image] = list(map(place, masks))
+            heads[image] = _agreed_heads(
+                image, scan.labels[image], headers[image][0], counted, meaning
+            )
         except InputError as error:
             scan.faults.append(str(error))
+
+    placed, orientations = {}, {}
+    for image, orientation in _orientations(scan, heads, headers):
+        entry, size_hw = scan.labels[image][0], headers[image][0]
+        shown_hw = size_hw[::-1] if orientation >= 5 else size_hw
+        try:
+            placed[image] = Placed(heads[image], entry.size_hw or shown_hw, entry)
+            orientations[image] = orientation, entry.scale_to(image, shown_hw)
+        except InputError as error:
+            scan.faults.append(str(error))
+            refused.add(image)
+    sound = {image: each for image, each in placed.items() if image not in refused}
+    for fault, images in () if meaning.units else misplaced(sound, folder):
+        scan.faults.append(fault)
+        refused.update(images)
+    for image, (orientation, scale) in orientations.items():
+        if image not in refused:
+            _place(scan, image, heads[image], headers[image][0], orientation, scale, counted)
+    if scan.points and not (scan.faults or meaning.empty or any(map(len, scan.points.values()))):
+        scan.faults.append(
+            f"{folder}: no image has any head, as after an export that dropped the points; export "
+            f"them again or, if nobody is in any, state {state('empty')}."
+        )
     return scan
 
 
@@ -144,80 +117,42 @@ def decoding_faults(images: Sequence[Path]) -> Iterator[str | None]:
         yield from pool.map(fault, images)
 
 
-def _label_files(folder: Path, labels: str | None, errors: list[InputError]) -> list[Path]:
-    pattern = os.path.expanduser(labels or "")
-    matches = [folder / pattern]
-    if not matches[0].exists():
-        matches = [folder / m for m in sorted(glob.glob(pattern, root_dir=folder, recursive=True))]
-    if not matches:
-        raise InputError(f"{folder / pattern}: no such labels; give their path from {folder}.")
-    found = (list_files(m, _READERS, errors.append) if m.is_dir() else [m] for m in matches)
-    return list(dict.fromkeys(file for files in found for file in files))
+Headers = dict[Path, tuple[tuple[int, int], int]]
 
 
-def _pair(scan: PointFolder, files: list[Path], index: ImageIndex) -> dict[Path, list[PointLabels]]:
-    paired: dict[Path, list[PointLabels]] = {}
-    broken = set()
-    strays: list[str] = []
-    for file in files:
-        try:
-            entries = read_point_file(file)
-        except InputError as error:
-            try:
-                image = index.find(file, None)
-            except InputError:
-                image = None
-            broken.add(image)
-            (scan.faults if image else strays).append(str(error))
-            continue
-        for entry in entries:
-            try:
-                if image := index.find(file, entry.image):
-                    paired.setdefault(image, []).append(entry)
-                elif entry.image or entry.coordinates:
-                    which = repr(entry.image) if entry.image else "of the same name"
-                    scan.faults.append(f"{file}: no image {which}; add it, or remove its labels.")
-            except InputError as error:
-                scan.faults.append(str(error))
-    unlabelled = [image for image in scan.images if image not in paired and image not in broken]
-    # A read-me is no fault; but while images lack labels, a file that will not open may be why.
-    if unlabelled:
-        scan.faults += strays
+def _drop_uncorrected(scan: PointFolder, folder: Path) -> None:
+    """Trained or scored on its own answers, a counter would seem to be right."""
+    uncorrected = [image for image, entries in scan.labels.items() if entries[0].uncorrected]
+    for image in uncorrected:
+        del scan.labels[image]
+        scan.skipped.add(image, "uncorrected")
+    remedy = "correct the points in LabelMe, or tick its flag `checked` if all are right"
+    if uncorrected and not scan.labels:
+        scan.faults.append(f"{folder}: no frame has been corrected; {remedy}.")
     else:
-        scan.notes += (f"Passed over {stray}" for stray in strays)
-    scan.faults += (
-        f"{image}: no labels; label or remove it, or add an empty {image.stem}.txt if nobody is "
-        "in it."
-        for image in unlabelled
-    )
-    # Labels made in another tool replace the predictions that were exported beside the image.
-    return {
-        image: [entry for entry in paired[image] if not entry.uncorrected] or paired[image]
-        for image in scan.images
-        if image in paired
-    }
+        scan.notes += (f"{image}: uncorrected, so left out; {remedy}." for image in uncorrected)
 
 
-def _counted_classes(
-    scan: PointFolder,
-    folder: Path,
-    paired: dict[Path, list[PointLabels]],
-    classes: Sequence[str] | None,
-) -> set[str]:
-    entries = [entry for entries in paired.values() for entry in entries]
-    names = {name for entry in entries for name in (*entry.coordinates, *entry.unusable)} - {""}
+def _is_region(mark: Mark) -> bool:
+    return mark.box is not None and (is_mask(mark.name) or (mark.ignore and not mark.problem))
+
+
+def _counted_classes(scan: PointFolder, folder: Path, classes: Sequence[str] | None) -> set[str]:
+    marks = (mark for entries in scan.labels.values() for e in entries for mark in e.marks)
+    names = {mark.name for mark in marks if not _is_region(mark)} - {""}
     keys = {class_key(name) for name in names}
     held = ", ".join(map(repr, sorted(names)[:12])) or "none"
+    option = "--classes (`classes` in a config)"
     if classes is None:
         if len(keys) > 1:
             scan.faults.append(
-                f"{folder}: the labels have several classes ({held}); name those to count in "
-                "`classes`."
+                f"{folder}: the labels have several classes ({held}); name those to count with "
+                f"{option}."
             )
         return names | {""}
     wanted = {class_key(name) for name in ([classes] if isinstance(classes, str) else classes)}
     scan.faults += (
-        f"{folder}: no label has the class {key!r}; choose `classes` from these: {held}."
+        f"{folder}: no label has the class {key!r}; choose {option} from these: {held}."
         for key in sorted(wanted - keys)
     )
     others = {name for name in names if class_key(name) not in wanted}
@@ -226,22 +161,83 @@ def _counted_classes(
     return names - others | {""}
 
 
-def _agreed_points(image: Path, entries: list[PointLabels], counted: set[str]) -> np.ndarray:
-    versions = []
-    for entry in entries:
-        for name, cause in entry.unusable.items():
-            if name in counted:
-                raise InputError(f"{entry.file}: in {image.name}, {cause}; mark each head instead.")
-        values = [v for name, xy in entry.coordinates.items() if name in counted for v in xy]
-        versions.append(np.array(values, np.float64).reshape(-1, 2))
-        if not (np.abs(versions[-1]) < 1e9).all():
-            raise InputError(f"{entry.file}: a point of {image.name} is no position; mend it.")
-        first, last = (np.sort(xy, axis=0) for xy in (versions[0], versions[-1]))
-        if first.shape != last.shape or not np.allclose(first, last, atol=0.1):
-            raise InputError(
-                f"{image}: labelled differently in {entries[0].file} and {entry.file}; remove one, "
-                "or choose with `labels`."
+def _check_boxes(
+    scan: PointFolder, folder: Path, headers: Headers, counted: set[str], meaning: Meaning
+) -> set[Path]:
+    """Add a fault for each class whose boxes are no heads, and return the images concerned."""
+    groups = defaultdict(list)
+    for image, (size_hw, _) in headers.items():
+        entry = scan.labels[image][0]
+        height, width = size_hw if entry.units == "fractions" else entry.size_hw or size_hw
+        x, y = (width, height) if entry.units == "fractions" else (1, 1)
+        for mark in entry.marks:
+            if mark.box and not mark.head and mark.name in counted and not _is_region(mark):
+                row = *np.multiply(mark.box, (x, y, x, y)), height, width, entry.raw_boxes
+                groups[entry.format, mark.name].append((image, row))
+    refused: set[Path] = set()
+    for (_, name), members in groups.items():
+        rows = np.array([row for _, row in members])
+        xywh, sizes_hw, file = rows[:, :4], rows[:, 4:6], scan.labels[members[0][0]][0].file
+        try:
+            require_plausible_boxes(xywh, sizes_hw, rows[:, 6] > 0, file, meaning)
+        except InputError as error:
+            scan.faults.append(str(error))
+            refused.update(image for image, _ in members)
+            continue
+        if not meaning.boxes and (cause := why_not_heads(name, xywh[:, 2:], sizes_hw.min(1))):
+            scan.bodies |= cause == "tall"
+            refused.update(image for image, _ in members)
+            what = "whole bodies" if cause == "tall" else "bodies, or zones for --zones"
+            scan.faults.append(
+                f"{folder}: the {f'{name!r} ' * bool(name)}shapes of "
+                f"{file.name} are too {cause} for heads, and look "
+                f"like {what}. To take a head near the top of each, state {state('bodies')}; to "
+                f"take their centres, {state('heads')}."
             )
+    return refused
+
+
+def _heads(image: Path, entry: ImageLabels, counted: set[str], meaning: Meaning) -> np.ndarray:
+    down = _HEAD_IN_BODY if meaning.boxes == "bodies" else 0.5
+    heads = []
+    for mark in entry.marks:
+        if mark.name not in counted or _is_region(mark):
+            continue
+        if mark.problem:
+            raise InputError(
+                f"{entry.file}: in {image.name}, {mark.problem}; mark each head by itself."
+            )
+        x, y, width, height = mark.box or (0, 0, 0, 0)
+        heads.append(mark.head or (x + width / 2, y + height * down))
+    xy = np.array(heads, np.float64).reshape(-1, 2)
+    if not (np.abs(xy) < 1e9).all():
+        raise InputError(f"{entry.file}: a point of {image.name} is no position; fix it.")
+    return xy
+
+
+def _agreed_heads(
+    image: Path,
+    entries: list[ImageLabels],
+    size_hw: tuple[int, int],
+    counted: set[str],
+    meaning: Meaning,
+) -> np.ndarray:
+    """The heads in the first entry, if every other entry has the same."""
+    versions = [_heads(image, entry, counted, meaning) for entry in entries]
+    for entry, xy in zip(entries[1:], versions[1:], strict=True):
+        # An export in another format may hold fractions, or be rounded to whole pixels.
+        first, other = (
+            np.sort(heads, axis=0) * (size_hw[::-1] if each.units == "fractions" else 1)
+            for heads, each in ((versions[0], entries[0]), (xy, entry))
+        )
+        if first.shape != other.shape or not np.allclose(first, other, atol=1.01):
+            where = f"twice, and differently, in {entry.file}; keep one version"
+            if entry.file != entries[0].file:
+                where = (
+                    f"differently in {entries[0].file} and {entry.file}; remove one, or choose "
+                    "with --labels (`labels` in a config)"
+                )
+            raise InputError(f"{image}: labelled {where}.")
     return versions[0]
 
 
@@ -251,11 +247,11 @@ def _far_outside(xy: np.ndarray, size_hw: tuple[int, int]) -> np.ndarray:
 
 
 def _on_stored_pixels(
-    xy: np.ndarray, entry: PointLabels, size_hw: tuple[int, int], orientation: int
+    xy: np.ndarray, entry: ImageLabels, size_hw: tuple[int, int], orientation: int
 ) -> bool | None:
     """Whether the labelling tool ignored the photo's EXIF rotation; None if nothing tells."""
     height, width = size_hw
-    if orientation < 5 or height == width:
+    if orientation < 5 or height == width or entry.resized:
         return None
     if entry.size_hw:
         return (entry.size_hw[0] > entry.size_hw[1]) != (height > width)
@@ -263,41 +259,55 @@ def _on_stored_pixels(
     return None if upright == stored else bool(stored < upright)
 
 
-def _placing(
+def _orientations(
+    scan: PointFolder, heads: dict[Path, np.ndarray], headers: Headers
+) -> Iterator[tuple[Path, int]]:
+    """Each image, with the EXIF orientation that its labels have yet to be turned by."""
+    stored = {i: _on_stored_pixels(heads[i], scan.labels[i][0], *headers[i]) for i in heads}
+    # One tool labelled the folder, so the photos that tell speak for those that do not.
+    habits = set(stored.values()) - {None}
+    for image, turn in stored.items():
+        orientation = headers[image][1]
+        if turn is None and orientation != 1 and len(heads[image]):
+            if len(habits) > 1:
+                scan.faults.append(
+                    f"{image}: some rotated photos were labelled upright and some as stored, and "
+                    "this one fits both; save it as it was labelled, without EXIF rotation."
+                )
+                continue
+            if not habits:
+                scan.notes.append(f"{image}: has EXIF rotation; the points are taken as upright.")
+            turn = habits == {True}
+        yield image, orientation if turn else 1
+
+
+def _place(
     scan: PointFolder,
     image: Path,
     xy: np.ndarray,
-    entry: PointLabels,
     size_hw: tuple[int, int],
     orientation: int,
-) -> Callable[[np.ndarray], np.ndarray]:
-    """From the picture that the labelling tool showed to the upright image."""
-    if len(xy) and ((xy >= 0) & (xy <= 1)).all() and (xy % 1).any():
-        raise InputError(f"{entry.file}: the points of {image.name} are fractions; give pixels.")
-    height, width = size_hw[::-1] if orientation >= 5 else size_hw
-    scale = 1.0, 1.0
-    if entry.size_hw not in (None, (height, width)):
-        assert entry.size_hw
-        scale = width / entry.size_hw[1], height / entry.size_hw[0]
-        was = f"labelled at {entry.size_hw[1]}x{entry.size_hw[0]} but is {width}x{height}"
-        if abs(scale[0] / scale[1] - 1) > 0.01:
-            raise InputError(f"{image}: {was}; use the image that {entry.file} was made on.")
-        scan.notes.append(f"{image}: {was}; the points are scaled.")
+    scale: tuple[float, float],
+    counted: set[str],
+) -> None:
+    """Bring an image's heads and regions from the picture that was labelled to the upright one."""
+    entry, (height, width) = scan.labels[image][0], size_hw
+    if entry.size_hw and entry.units != "fractions" and scale != (1, 1) and not entry.resized:
+        was = f"{entry.size_hw[1]}x{entry.size_hw[0]}"
+        scan.notes.append(
+            f"{image}: labelled at {was} but is {width}x{height}; the points are scaled."
+        )
     if orientation != 1:
         scan.notes.append(f"{image}: labelled without its EXIF rotation; the points are turned.")
-    return lambda drawn: turn_upright(drawn * scale, size_hw, orientation)
-
-
-def _within(
-    scan: PointFolder, image: Path, xy: np.ndarray, file: Path, size_hw: tuple[int, int]
-) -> np.ndarray:
-    height, width = size_hw
+    xy = turn_upright(xy * scale, size_hw, orientation)
     far = _far_outside(xy, size_hw)
     if far.sum() > min(len(xy) / 2, max(2, len(xy) / 10)):
-        raise InputError(
-            f"{file}: {far.sum()} of {len(xy)} points lie far outside {image.name} "
-            f"({width}x{height}); check that it was not resized or cropped, and that x comes first."
+        scan.faults.append(
+            f"{entry.file}: {far.sum()} of {len(xy)} points lie far outside {image.name} "
+            f"({width}x{height}); check that it was not cropped, and that x comes first. If a "
+            f"larger copy was labelled, state its size as {state('WxH')}."
         )
+        return
     xy = xy[~far]
     for count, what in [
         (far.sum(), "far outside the image, left out"),
@@ -306,4 +316,13 @@ def _within(
     ]:
         if count:
             scan.notes.append(f"{image}: {count} point{'s' * int(count > 1)} {what}.")
-    return xy.clip(0, (width - 0.01, height - 0.01)).astype(np.float32)
+    scan.points[image] = xy.clip(0, (width - 0.01, height - 0.01)).astype(np.float32)
+    for each in scan.labels[image]:
+        factors = scale if each.units != "fractions" else each.scale_to(image, size_hw)
+        factors = (1, 1) if each.units != "fractions" == entry.units else factors
+        for mark in filter(_is_region, each.marks):
+            polygon = np.array(corners(mark.box or ()) if mark.outline is None else mark.outline)
+            wanted = is_mask(mark.name) or mark.name in counted
+            if wanted and (np.abs(polygon) < 1e9).all() and np.ptp(polygon, axis=0).min() > 0:
+                region = turn_upright(polygon * np.array(factors, float), size_hw, orientation)
+                scan.masks.setdefault(image, []).append(region)

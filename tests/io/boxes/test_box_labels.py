@@ -124,6 +124,7 @@ def test_yolo_scales_by_the_upright_image(yolo):
     [
         ("classes.txt", "car\r\nperson\r\n"),
         ("../../data.yaml", "path: .\nnames: [car, person]"),
+        ("_darknet.labels", "car\nperson"),
         ("../../street.yml", "names:\n  1: person\n  0: car"),
     ],
 )
@@ -134,11 +135,11 @@ def test_yolo_class_names(yolo, name, text):
 
 def test_yolo_files_must_pair(yolo):
     (yolo / "north/empty.txt").unlink()
-    with pytest.raises(InputError, match=r"empty\.png: has no label file"):
+    with pytest.raises(InputError, match=r"empty\.png: no labels"):
         read_truth(yolo)
     assert len(read_truth(yolo, unlabelled_is_empty=True).ids) == 2
-    (yolo / "stray.txt").touch()
-    with pytest.raises(InputError, match=r"stray\.txt: has no image"):
+    (yolo / "stray.txt").write_text("0 0.5 0.5 0.1 0.1")
+    with pytest.raises(InputError, match=r"stray\.txt: no image"):
         read_truth(yolo)
 
 
@@ -168,7 +169,7 @@ def coco_text(box):
     [
         ("a.json", "", "truncated"),
         ("a.json", coco_text(BOX)[:-9], "truncated"),
-        ("a.json", "[]", "expected COCO labels"),
+        ("a.json", "{}", "expected one of .*COCO"),
         ("a.json", '{"images": [], "annotations": []}', "lists no images"),
         ("a.json", coco_text([0, 0, float("nan"), 1]), "holds NaN"),
         ("a.json", coco_text([0, 0, -5, 1]), "image 'a.jpg' has the box"),
@@ -176,11 +177,11 @@ def coco_text(box):
         ("a.json", coco_text({"bbox": BOX, "image_id": 9}), "image 9"),
         ("a.json", coco_text({"bbox": BOX, "category_id": 9}), "category 9"),
         ("a.json", coco_text({"bbox": BOX, "vis_ratio": "nan"}), "visibility"),
-        ("a.odgt", "", "lists no images"),
+        ("a.odgt", "", "truncated"),
         ("a.odgt", '{"ID": "a", "gtboxes": []}\n{"ID": "b"}', "line 2.*gtboxes"),
         ("a.odgt", '{"ID": "a", "gtboxes": []}\n' * 2, "'a' 2 times"),
         ("a.mat", "", "not a whole"),
-        ("a.xml", "", "expected COCO"),
+        ("a.xml", "", "not whole"),
     ],
 )
 def test_bad_files_get_one_line(tmp_path, name, text, message):
