@@ -10,9 +10,9 @@ from fixtures.media import picture, save_photo, save_video
 from mmdgcl.apis import CountInferencer
 from mmdgcl.cli.main import main
 from mmdgcl.errors import InputError
+from mmdgcl.io.labels.formats import read_label_file
 from mmdgcl.io.media.images import image_size
 from mmdgcl.io.media.video import read_video
-from mmdgcl.io.points.folder import read_point_file
 
 # Noise on colour, in which the counter finds a little of a crowd.
 SCENE = picture(75, 101) // 2 + np.random.default_rng(0).integers(0, 128, (75, 101, 1), np.uint8)
@@ -63,8 +63,9 @@ def test_a_folder_with_a_broken_photo(counter, capsys):
         assert row["count"] == pytest.approx(expected.count, rel=1e-5)
         assert np.allclose(np.load(f"{row['path']}.density.npy"), expected.density)
         assert image_size(f"{row['path']}.overlay.jpg") == (75, 101)
-        (labels,) = read_point_file(Path(f"{row['path']}.points.csv"))
-        assert labels.coordinates.get("", []) == pytest.approx(np.ravel(row["points"]), abs=0.11)
+        (labels,) = read_label_file(Path(f"{row['path']}.points.csv"))
+        heads = np.ravel([mark.head for mark in labels.marks])
+        assert heads == pytest.approx(np.ravel(row["points"]), abs=0.11)
 
 
 def test_a_video_as_csv_with_its_overlay_and_plot(capsys):
