@@ -212,7 +212,7 @@ def test_boxes_come_back_as_written(tmp_path_factory, images):
         for i, boxes in enumerate(images)
     ]
     for path in (write_json(folder / "a.json", coco), write_lines(folder / "a.odgt", odgt)):
-        truth = read_truth(path)
+        truth = read_truth(path, labels_are="pixels,xywh")
         assert [truth.xywh[truth.image == i].tolist() for i in range(len(truth.ids))] == images
 
 
