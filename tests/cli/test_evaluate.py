@@ -109,3 +109,36 @@ def test_it_imports_no_torch(files, tmp_path):
         "assert not {'torch', 'mmengine'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_two_detectors_are_compared_on_the_same_samples(tmp_path, capsys):
+    labels, results = crowd(20)
+    truth = write_lines(tmp_path / "val.odgt", labels)
+    weaker = [record | {"dtboxes": record["dtboxes"][::3]} for record in results]
+    files = [
+        str(write_lines(tmp_path / f"{name}.json", records))
+        for name, records in dict(a=results, same=results, weaker=weaker).items()
+    ]
+    args = ["evaluate", str(truth), *files, "--subset", "all"]
+    assert main([*args, "--json"]) == 0
+    first, same, worse = map(json.loads, capsys.readouterr().out.splitlines())
+    assert first["all_low"] < first["all"] < first["all_high"]
+    assert (same["all_diff_low"], same["all_diff"], same["all_diff_high"]) == (0, 0, 0)
+    assert worse["all_diff"] == worse["all"] - first["all"]
+    assert worse["all_diff_low"] < worse["all_diff"] < worse["all_diff_high"]
+
+    assert main([*args[:3], *args[-2:], "--json", "--intervals"]) == 0
+    assert json.loads(capsys.readouterr().out) | {"detections": files[0]} == first
+    assert main([*args, "--plot", str(tmp_path / "a.svg")]) == 0
+    assert "+0.00..+0.00" in capsys.readouterr().out
+    assert all(f"{file}: all" in (tmp_path / "a.svg").read_text() for file in files)
+
+
+def test_caltechs_groups_and_doubtful_people_are_ignored(evaluate, tmp_path):
+    boxes = [{"bbox": [100 * k, 20, 41, 100], "category_id": k} for k in (1, 2, 3)]
+    labels = coco_labels({"a.jpg": boxes}, ("person", "people", "person?"))
+    found = [{"image_id": 1, **boxes[2], "category_id": 1, "score": 0.9}]
+    found += [{"image_id": 1, **boxes[0], "score": 0.5}]
+    files = write_json(tmp_path / "a.json", labels), write_json(tmp_path / "b.json", found)
+    assert evaluate(*files, "--protocol", "caltech")["reasonable"] == 0
+    assert evaluate(*files)["reasonable"] > 90

@@ -9,6 +9,7 @@ from mmengine.structures import InstanceData
 from mmdgcl import compat
 from mmdgcl.apis.evaluate import evaluate_files
 from mmdgcl.errors import InputError
+from mmdgcl.evaluation.domains import bind_evaluator
 from mmdgcl.evaluation.metrics.miss_rate import META_KEYS, MissRateMetric
 
 TALL, SHORT, CAR = [10, 20, 40, 100], [200, 20, 20, 60], [300, 20, 90, 60]
@@ -33,7 +34,7 @@ class Replay(BaseModel):
         return data_samples
 
 
-def run_test_loop(tmp_path, dataset, answers, meta_keys=META_KEYS, **metric):
+def run_test_loop(tmp_path, dataset, answers, meta_keys=META_KEYS, bind=False, **metric):
     pipeline = [
         dict(type="LoadUprightImage"),
         dict(type="mmdet.Resize", scale=(32, 32), keep_ratio=True),
@@ -51,6 +52,8 @@ def run_test_loop(tmp_path, dataset, answers, meta_keys=META_KEYS, **metric):
         default_scope="mmdgcl",
         experiment_name=tmp_path.name,
     )
+    if bind:
+        bind_evaluator(runner.test_evaluator, runner.test_dataloader.dataset)
     return runner.test()
 
 
@@ -80,6 +83,30 @@ def test_a_pipeline_without_the_truth_is_told_what_to_add(tmp_path, street):
     answers = {1: predictions([], []), 2: predictions([], [])}
     with pytest.raises(InputError, match=r"meta_keys=.*'instances'"):
         run_test_loop(tmp_path, street, answers, meta_keys=("img_id", "ori_shape"))
+
+
+def test_mmdets_coco_data_set_keeps_ignore_regions_and_visibility(tmp_path):
+    compat.install()
+    hidden, region = [100, 20, 40, 100], [300, 20, 90, 150]
+    boxes = [{"bbox": TALL}, {"bbox": SHORT}, {"bbox": hidden, "vis_ratio": 0.3}]
+    boxes = [box | {"area": 1} for box in (*boxes, {"bbox": region, "ignore": 1})]
+    labels = write_json(tmp_path / "val.json", coco_labels({"a.jpg": boxes}))
+    write_blank(tmp_path / "a.jpg")
+    dataset = dict(type="mmdet.CocoDataset", ann_file="val.json", data_prefix=dict(img=""))
+    answers = {1: predictions([[310, 30, 40, 100], TALL], [0.9, 0.5])}
+    with pytest.raises(InputError, match="`ann_file`"):
+        run_test_loop(tmp_path, dataset, answers)
+    for options in (dict(bind=True), dict(ann_file=str(labels))):
+        scores = run_test_loop(tmp_path, dataset, answers, coco_ap=False, **options)
+        assert (scores["reasonable"], scores["heavy"]) == pytest.approx((50, 100))
+
+
+def test_an_untrained_detector_is_scored(tmp_path, street, capsys):
+    answers = {1: predictions([[100, 20, 40, 100]] * 9, [0.5] * 9, [1] * 9), 2: predictions([], [])}
+    people = [[10 + k, 20, 40, 100] for k in range(9)]
+    write_json(tmp_path / "val.json", coco_labels({"a.jpg": people, "empty.jpg": []}))
+    assert run_test_loop(tmp_path, street, answers, coco_ap=False)["reasonable"] == 100
+    assert "Unless the detector is still untrained" in capsys.readouterr().out
 
 
 def test_mistakes_show_before_any_image():

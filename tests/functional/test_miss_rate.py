@@ -239,3 +239,45 @@ def test_own_subsets_stand_beside_named_ones():
 def test_mistaken_settings(protocol, subsets, message):
     with pytest.raises(InputError, match=message):
         score_detections(truth_of([]), detections_of(), protocol, subsets)
+
+
+@pytest.mark.parametrize(
+    ("people", "found", "subset", "expected"),
+    [
+        pytest.param([person(10, 10, 10)], [(-35, 10, 100, 100, 1)], "all", (1, 1, 0), id="0.41"),
+        pytest.param([person(4, 10)], [(4, 10, 40, 100, 1)], "all", (0, 0, 0), id="at the edge"),
+        pytest.param([person(1955, 5)], [], "all", (1, 0, 0), id="5 pixels from it"),
+        pytest.param([person(1956, 5)], [], "all", (0, 0, 0), id="4 from the far edge"),
+        pytest.param([person(9, 9, h=80), person(99, 9, h=30)], [], "medium", (1, 0, 0), id="80"),
+        pytest.param([person(9, 9)], [], "partial", (0, 0, 0), id="unoccluded"),
+        pytest.param(
+            [person(10, 10, 300, visibility=0.3)],
+            [(10, 10, 41, 100, 1)],
+            "reasonable",
+            (0, 0, 0),
+            id="ignored people keep their width",
+        ),
+        pytest.param(
+            [person(10, 10, 300, visibility=0.3)],
+            [(10, 10, 41, 100, 1)],
+            "heavy",
+            (1, 0, 1),
+            id="counted people do not",
+        ),
+        pytest.param([], [hit(9, 1)] * 1001, "all", (0, 0, 1001), id="no limit"),
+    ],
+)
+def test_caltechs_rules(people, found, subset, expected):
+    """People, true and false positives, by hand from the toolbox's dbEval.m and bbGt.m."""
+    curve = score_detections(truth_of(people), detections_of(found), "caltech").curves[subset]
+    totals = (curve.true_positives.max(initial=0), curve.false_positives.max(initial=0))
+    assert (curve.people, *totals) == expected
+
+
+def test_caltech_reads_the_curve_at_exact_powers_of_ten():
+    # One false positive in 56.2 images lies above 10^-1.75, and below CityPersons' 0.0178.
+    truth = truth_of([person(10, 10), person(500, 10)], *[[]] * 280)
+    found = detections_of([(900, 10, 41, 100, 1)] * 5 + [(10, 10, 41, 100, 0.5)])
+    for protocol, points in (("caltech", 7), ("citypersons", 8)):
+        value = score_detections(truth, found, protocol).values["reasonable"]
+        assert value == pytest.approx(100 * 0.5 ** (points / 9))
