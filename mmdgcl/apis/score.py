@@ -195,7 +195,7 @@ def _compare(
     result: "CountResult", true: _Labels, radius: float | None
 ) -> Iterator[tuple[str | None, ImageErrors]]:
     """Yield the errors on the whole view, under None, and on each zone that the labels cover."""
-    counted: dict[str | None, Any] = {None: result, **result.zones}
+    counted: dict[str | None, Any] = dict([(None, result), *result.zones.items()])
     if true.heads is None:
         spelled = {name_key(name): name for name in result.zones}
         for name, count in true.counts.items():

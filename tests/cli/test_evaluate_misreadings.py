@@ -147,8 +147,9 @@ def test_mot_detections(evaluate, tmp_path, separator):
     path = tmp_path / "det.txt"
     path.write_text("".join(separator.join(map(str, row)) + "\n" for row in rows))
     assert evaluate(path) == 25
-    path.write_text("1,-1,20,30,40,100\n")
-    assert "line 1" in evaluate(path)
+    for line in ("1,-1,20,30,40,100", "1,-1,,30,40,100,1,-1", "1;-1;20,5;30;40;100;0,9"):
+        path.write_text(line)
+        assert "line 1" in evaluate(path)
 
 
 def test_ultralytics_text(evaluate, tmp_path):

@@ -52,7 +52,7 @@ class CountMetric(BaseMetric):
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         """Keep each sample's errors."""
         for sample in data_samples:
-            errors = {}
+            errors: dict[str, float] = {}
             if self.game or self.f1:
                 if "pred_map" not in sample:
                     raise InputError("GAME and F1 need the counter to give each sample `pred_map`.")

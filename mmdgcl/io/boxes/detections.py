@@ -277,8 +277,10 @@ def _number_rows(text: str, path: Path, widths: range, expected: str) -> np.ndar
     """Return the first `widths.start` numbers of each line; the very first is a whole one."""
     rows: list[list[float]] = []
     for number, line in enumerate(text.split("\n"), 1):
-        cells = line.partition("#")[0].replace(",", " ").replace(";", " ").replace('"', " ").split()
-        if not cells or (not rows and cells[0].lower() == "frame" and len(cells) in widths):
+        # One separator a line, so that an empty cell or a decimal comma shifts no column.
+        values = line.partition("#")[0].replace('"', "").strip().rstrip(",; ")
+        cells = values.split(next((mark for mark in ";\t," if mark in values), None))
+        if not cells or (not rows and cells[0].strip().lower() == "frame"):
             continue
         try:
             row = [float(cell) for cell in cells]
