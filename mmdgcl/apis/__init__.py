@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mmdgcl.apis.evaluate import evaluate_files
+    from mmdgcl.apis.score import score_counter
     from mmdgcl.checkpoint.models import load_model
     from mmdgcl.engine.config import load_config
     from mmdgcl.engine.runner import build_runner
@@ -22,6 +23,7 @@ _MODULES = {
     "load_config": "engine.config",
     "load_model": "checkpoint.models",
     "run_continual": "experiments.continual.run",
+    "score_counter": "apis.score",
 }
 __all__ = [
     "CountInferencer",
@@ -32,6 +34,7 @@ __all__ = [
     "load_config",
     "load_model",
     "run_continual",
+    "score_counter",
 ]
 
 

@@ -31,6 +31,7 @@ def evaluate_files(
     category_id: int | None = None,
     images: str | os.PathLike[str] | None = None,
     unlabelled_is_empty: bool = False,
+    labels_are: str | None = None,
     box_format: str | None = None,
     as_is: bool = False,
 ) -> Scores:
@@ -47,6 +48,7 @@ def evaluate_files(
         category_id: That class's number in the detections, if it is not the one in the labels.
         images: The folder of images, for sizes that neither file gives.
         unlabelled_is_empty: With YOLO labels, take an image without a file as an empty scene.
+        labels_are: What the labels' numbers are, where their file does not say, such as `xyxy`.
         box_format: What the detections' four numbers are, such as `xyxy`.
         as_is: Score the files as they are read, however badly they fit each other.
 
@@ -59,7 +61,7 @@ def evaluate_files(
     rules = get_protocol(protocol)
     rules.subsets(subsets)  # A typing slip is told before the files are read.
     folder = None if images is None else Path(images)
-    labels = read_truth(truth, folder, unlabelled_is_empty)
+    labels = read_truth(truth, folder, unlabelled_is_empty, labels_are)
     require_class(class_name, labels.classes, truth, "name the one to score with --class")
     needs_sizes = rules.clip or rules.border is not None
     if folder and (needs_sizes or box_format or Path(detections).is_dir()):

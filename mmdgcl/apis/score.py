@@ -122,19 +122,18 @@ def score_counter(
     ]
     groups: dict[str, dict[str | None, list[ImageErrors]]] = defaultdict(lambda: {None: []})
     errors = []
-    with closing(counter.frames(sources)) as frames:
-        bar = tqdm(frames, total=len(truth), unit="image", delay=2, leave=False, disable=None)
-        for frame, (path, true) in zip(bar, truth.items(), strict=True):
-            if isinstance(frame, InputError):
-                errors.append(frame)
-                skipped.add(path, "unreadable")
-                continue
-            camera = true.camera or camera_of(path.relative_to(folder)) or folder.resolve().name
-            try:
-                for zone, row in _compare(counter.predict(frame), true, radius):
+    with closing(counter.results(sources)) as items:
+        bar = tqdm(items, total=len(truth), unit="image", delay=2, leave=False, disable=None)
+        for item, (path, true) in zip(bar, truth.items(), strict=True):
+            if isinstance(item, tuple):
+                camera = true.camera or camera_of(path.relative_to(folder)) or folder.resolve().name
+                for zone, row in _compare(item[1], true, radius):
                     groups[camera].setdefault(zone, []).append(row)
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
+            elif item.reason == "unreadable":
+                errors.append(item.error)
+                skipped.add(path, item.reason)
+            else:
+                raise item.error  # Zones that do not fit would drop a whole camera from the total.
     if not groups:
         raise errors[0]
     rows = [
@@ -176,8 +175,6 @@ def _read_labels(
             truth[path] = _Labels(counts={None: 0})
         else:
             skipped.add(path, f"without a count in {table.table.name}")
-    if not truth:
-        raise InputError(f"{table.table}: no image has a count; add a row for each.")
     return truth, skipped
 
 
@@ -201,8 +198,8 @@ def _compare(
         for name, count in true.counts.items():
             if name and name_key(name) not in spelled:
                 raise InputError(
-                    f"its count is for the zone {name!r}, which it does not have; give --zones "
-                    "with a zone of that name."
+                    f"{result.path}: its count is for the zone {name!r}, which it does not have; "
+                    "give --zones with a zone of that name."
                 )
             zone = name and spelled[name_key(name)]
             yield zone, ImageErrors(counted[zone].count, count, held=_held(counted[zone], count))

@@ -66,7 +66,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--unlabelled-is-empty",
         action="store_true",
-        help="with YOLO labels, take an image without a label file as an empty scene",
+        help="with a file for each image, take an image without a label file as an empty scene",
+    )
+    parser.add_argument(
+        "--labels-are",
+        metavar="WORDS",
+        help="what TRUTH's numbers are: xyxy or cxcywh; fractions, percent, scale=N or WxH",
     )
     parser.add_argument(
         "--box-format",
@@ -99,6 +104,7 @@ def run(args: argparse.Namespace) -> None:
             category_id=args.category_id,
             images=args.images,
             unlabelled_is_empty=args.unlabelled_is_empty,
+            labels_are=args.labels_are,
             box_format=args.box_format,
             as_is=args.as_is,
         )

@@ -21,6 +21,7 @@ from mmdgcl.suggestions import nearest, suggest
 
 COMMANDS = {
     "count": "Count the people in photos, videos and live cameras",
+    "score": "Measure a counter's error on labelled images, by camera and zone",
     "frames": "Export varied frames with the predicted heads, to correct in LabelMe",
     "finetune": "Correct a counter on such frames, and report its error before and after",
     "detect": "Find people in photos, videos and live cameras",

@@ -65,15 +65,25 @@ def test_boxes_in_another_format(evaluate, name):
     assert evaluate(results, "--box-format", name) == 25
 
 
-@pytest.mark.parametrize("name", ["xyxy", "cxcywh", "xywhn"])
+@pytest.mark.parametrize("name", FORMATS)
 def test_labels_in_another_format(evaluate, name):
     labels = LABELS | {"annotations": redrawn(LABELS["annotations"], FORMATS[name])}
-    assert "labels" in evaluate(RESULTS, labels=labels)
+    # A refusal names one thing at a time, and the words add up.
+    words = []
+    for _ in range(3):
+        flags = ["--labels-are", ",".join(words)] * bool(words)
+        if (outcome := evaluate(RESULTS, *flags, labels=labels)) == 25:
+            break
+        words.append(re.search(r"--labels-are ([a-z,]+)", outcome)[1])
+    assert words and outcome == 25
 
 
 def test_both_files_in_corners(evaluate):
     labels = LABELS | {"annotations": redrawn(LABELS["annotations"], FORMATS["xyxy"])}
-    assert "corners" in evaluate(redrawn(RESULTS, FORMATS["xyxy"]), labels=labels)
+    results, stated = redrawn(RESULTS, FORMATS["xyxy"]), ["--labels-are", "xyxy"]
+    assert "corners" in evaluate(results, labels=labels)
+    flags = advice(evaluate(results, *stated, labels=labels))
+    assert evaluate(results, *stated, *flags, labels=labels) == 25
 
 
 @pytest.mark.parametrize(
@@ -167,6 +177,15 @@ def test_ultralytics_text(evaluate, tmp_path):
 
     (folder / "1.txt").write_text("0 0.5 0.5 0.1 0.2\n")
     assert "save_conf=True" in evaluate(folder)
+
+
+def test_mot_detections_past_the_last_labelled_person(evaluate, tmp_path):
+    truth, found = tmp_path / "gt.txt", tmp_path / "det.txt"
+    truth.write_text("1,1,20,30,40,100,1,1,1\n")
+    found.write_text("1,-1,20,30,40,100,0.9\n3,-1,20,30,40,100,0.1\n")
+    assert "seqLength" in evaluate(found, labels=truth)
+    (tmp_path / "seqinfo.ini").write_text("seqLength=3\n")
+    assert evaluate(found, labels=truth) == 0
 
 
 def test_our_own_detections_of_a_video_fit_mot_labels(evaluate, tmp_path):

@@ -7,6 +7,7 @@ from fixtures.box import write_json
 from fixtures.counting import write_scene
 
 from mmdgcl.apis import CountInferencer, score_counter
+from mmdgcl.checkpoint.models import load_model, save_safetensors
 from mmdgcl.cli.main import main
 
 QUICK = ["--full-size", "--precision", "fp32"]
@@ -107,3 +108,15 @@ def test_dated_frames_name_their_cameras_and_a_damaged_one_is_skipped(tmp_path, 
     rows = score(str(tmp_path), code=1)
     assert {camera: row["images"] for (camera, _), row in rows.items()} == {"1": 1, "2": 2, None: 3}
     assert "1 unreadable" in score.err.splitlines()[-1]
+
+
+def test_how_often_the_range_held(heads):
+    model, description = load_model()
+    spread = {"relative": 0.0, "root": 0.0, "constant": 2.0}
+    save_safetensors(model, description | {"count_range": spread}, Path("ranged.safetensors"))
+    results = CountInferencer("ranged.safetensors", "fp32")(list(heads)[:3])
+    true = [results[0].high, results[1].high + 1, results[2].low]
+    rows = (f"{result.path},{count}\n" for result, count in zip(results, true, strict=True))
+    Path("site/counts.csv").write_text("image,count\n" + "".join(rows))
+    scores = score_counter("site", "ranged.safetensors", precision="fp32").total
+    assert scores.values["range_held"] == pytest.approx(2 / 3)

@@ -14,6 +14,7 @@ from mmdgcl.functional.metrics.box_matching import THRESHOLD, find_overlaps, mat
 from mmdgcl.functional.metrics.miss_rate import id_ranks
 from mmdgcl.io.boxes import Detections, Truth, to_xyxy
 from mmdgcl.io.boxes.detections import BOX_FORMATS, as_xywh
+from mmdgcl.io.labels.meaning import state
 
 # Readings are compared on at most so many images, and a scale is fitted to so many detections.
 _IMAGES, _FITTED = 300, 300
@@ -79,7 +80,7 @@ def find_misreading(
     if spills.sum() >= max(3, len(spills) / 10) and (truth.xywh[:, 2:] > truth.xywh[:, :2]).all():
         return (
             f"{spills.sum():,} labelled boxes spill out of their images, and all look like "
-            f"{BOX_FORMATS['xyxy']}; save the boxes of both files as x, y, width and height"
+            f"{BOX_FORMATS['xyxy']}; give {state('xyxy')}"
         )
     return None
 
@@ -98,8 +99,8 @@ def _other_boxes(truth: Truth, found: Detections) -> Iterator[Reading]:
         yield f"they are {meaning}; give --box-format {name}", truth, replace(found, xywh=xywh)
         xywh = as_xywh(truth.xywh, name, truth.sizes_hw[truth.image])
         labels = replace(truth, xywh=np.c_[xywh[:, :2], xywh[:, 2:].clip(0)])
-        remedy = "save those as x, y, width and height in pixels"
-        yield f"the labels' boxes are {meaning}; {remedy}", labels, found
+        words = name.replace("n", ",fractions")
+        yield f"the labels' boxes are {meaning}; give {state(words)}", labels, found
 
     # A network sees an image stretched, scaled by its long or short side, or padded to a square.
     size = truth.sizes_hw[:, ::-1].clip(1)

@@ -247,6 +247,13 @@ def _read_ours(records: list[_OurRecord], path: Path, images: ImageLookup) -> _B
 def _read_mot(text: str, path: Path, images: ImageLookup) -> _Boxes:
     rows = _number_rows(text, path, range(7, 11), _EXPECTED)
     frames, place = np.unique(rows[:, 0], return_inverse=True)
+    last = images.truth.ids[-1]
+    if isinstance(last, int) and last == len(images.truth.ids) < frames.max(initial=0):
+        raise InputError(
+            f"{path}: goes on to frame {frames.max():.0f}, and the labels end at {last}. If nobody "
+            "is in the later frames, state `seqLength=N` in the sequence's seqinfo.ini; if they "
+            "are unlabelled, remove their detections."
+        )
     index = np.array([images.by_id(int(frame)) for frame in frames], np.intp)
     return _Boxes(Detections(index[place], rows[:, 2:6], rows[:, 6]))
 

@@ -59,7 +59,8 @@ def find_true_counts(
 
     Args:
         folder: The images, in any subfolders.
-        labels: The table, relative to `folder`. By default it is sought directly in `folder`.
+        labels: The table, relative to `folder`. By default it is sought directly in `folder`,
+            and in subfolders if it has `count` in its name.
 
     Returns:
         The counts, or None if no file is such a table, as when the labels are points.
@@ -68,7 +69,11 @@ def find_true_counts(
         InputError: There are several tables, or a row cannot be read or names no one image.
     """
     folder = Path(folder).expanduser()
-    files = [folder / Path(labels).expanduser()] if labels else sorted(folder.glob("[!.]*"))
+    if labels:
+        files = [folder / Path(labels).expanduser()]
+    else:
+        files = list_files(folder, _SUFFIXES, lambda error: None)  # The images' listing tells.
+        files = [path for path in files if path.parent == folder or "count" in path.name.lower()]
     tables = [path for path in files if path.suffix.lower() in _SUFFIXES and _is_table(path)]
     if len(tables) > 1:
         raise InputError(
@@ -111,7 +116,8 @@ def read_true_counts(table: Path, folder: Path) -> TrueCounts:
             earlier = result.zones.setdefault(image, {}).setdefault(zone, count)
         if earlier != count:
             raise InputError(
-                f"{table}, line {line}: {name!r} has the counts {earlier:g} and {count:g}; keep one."
+                f"{table}, line {line}: {name!r} has the counts {earlier:g} and {count:g}; "
+                "keep one."
             )
         if camera:
             result.cameras[image] = camera
@@ -144,7 +150,12 @@ def _read_rows(path: Path) -> list[tuple[int, dict[str, str], float]]:
     if not rows:
         raise InputError(f"{path}: no row has a count; fill in the people of each image.")
     counts = read_numbers(path, [(line, row["count"]) for line, row in rows], separator)
-    for (line, _), count in zip(rows, counts, strict=True):
+    whole = any(row["count"].isdigit() for _, row in rows)
+    for (line, row), count in zip(rows, counts, strict=True):
+        if whole and re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", row["count"]):
+            raise InputError(
+                f"{path}, line {line}: {row['count']!r} may have a thousands mark; drop it."
+            )
         if not 0 <= count <= MAX_COUNT:
             raise InputError(
                 f"{path}, line {line}: {count:g} is no number of people; give 0 to {MAX_COUNT:,}, "

@@ -21,7 +21,7 @@ def read(tmp_path):
     "text",
     [
         "image,count\nsouth/1.jpg,0\nnorth/1.jpg,12\n",
-        "Counted on Monday\n\nFile name;Number of people\nnorth\\1.JPG;12,0\n;\nsouth/1;0\nTotal;12",
+        "On Monday\n\nFile name;Number of people\nnorth\\1.JPG;12,0\n;\nsouth/1;0\nTotal;12",
         "camera\timage\tpeople\nnorth\t1.jpg\t12\nsouth\t1.jpg\t0\nnorth\t2.jpg\t\n",
         "path,count,status,True count\n/a/north/1.jpg,9.5,ok,12\n/a/south/1.jpg,1.5,ok,0\n",
     ],
@@ -58,6 +58,7 @@ def test_points_and_our_own_counts_are_not_true_counts(read, text):
         ("2.jpg,about 40", "line 2: 'about 40'"),
         ("2.jpg,1,200", "3 values where 2 belong"),
         ("2.jpg,4\n2.jpg,5", "line 3: '2.jpg' has the counts 4 and 5"),
+        ("2.jpg,1.200\nsouth/1.jpg,900", "thousands mark"),
         ("2.jpg,", "no row has a count"),
     ],
 )
@@ -67,7 +68,7 @@ def test_bad_rows_are_named(read, rows, message):
 
 
 def test_one_of_two_tables_is_chosen(read, tmp_path):
-    (tmp_path / "anna.csv").write_text("image,count\n2.jpg,4\n")
+    (tmp_path / "north/counts.csv").write_text("image,count\n2.jpg,4\n")
     with pytest.raises(InputError, match="--labels"):
         read("image,count\n2.jpg,5\n")
-    assert list(find_true_counts(tmp_path, "anna.csv").counts.values()) == [4]
+    assert list(find_true_counts(tmp_path, "north/counts.csv").counts.values()) == [4]
