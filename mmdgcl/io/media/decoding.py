@@ -12,7 +12,6 @@ from av.sidedata.sidedata import SideDataContainer
 from mmdgcl.errors import InputError
 from mmdgcl.io.media.images import MAX_PIXELS, check_pixels
 
-LIMITS = {"max_pixels": str(MAX_PIXELS)}
 # Streams with no container, which have no timestamps.
 RAW_FORMATS = ("h264", "hevc", "mjpeg", "mpjpeg", "jpeg_pipe", "mpegvideo")
 # In these, a clock that leaps by over a minute was set anew. Elsewhere, the recording paused.
@@ -38,7 +37,7 @@ class Decoder:
         stream.thread_type, self._codec.thread_count = ("AUTO", 0) if threads else ("SLICE", 1)
         # A JPEG that is cut short is an error only on request.
         strict = {"err_detect": "explode"} if self._codec.name == "mjpeg" else {}
-        self._codec.options = LIMITS | strict
+        self._codec.options = {"max_pixels": str(MAX_PIXELS), **strict}
         self._keyframes: deque[int] = deque(maxlen=64)
         self._awaiting_keyframe = False
         self._restarted_at: int | None = None

@@ -77,7 +77,12 @@ class HlsClient:
         playlist: Any = io.BytesIO(self._get(self._url, {}, playlist=True))
         playlist.name = self._url
         return av.open(
-            playlist, "r", "hls", options | own, metadata_errors="replace", io_open=self._fetch
+            playlist,
+            "r",
+            "hls",
+            container_options=options | own,
+            metadata_errors="replace",
+            io_open=self._fetch,
         )
 
     def _fetch(self, url: str, flags: int, options: dict[str, str]) -> io.BytesIO:

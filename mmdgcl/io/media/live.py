@@ -21,7 +21,7 @@ import numpy as np
 
 from mmdgcl.errors import InputError
 from mmdgcl.io.media.addresses import Camera
-from mmdgcl.io.media.decoding import LIMITS, Clock, Decoder, as_shown, demux, picture_stream
+from mmdgcl.io.media.decoding import Clock, Decoder, as_shown, demux, picture_stream
 from mmdgcl.io.media.frame_status import OFFLINE, UNDECODABLE, FrameWatch
 from mmdgcl.io.media.hls import HlsClient
 from mmdgcl.io.media.video import open_video
@@ -44,7 +44,6 @@ _OPTIONS = {
     "analyzeduration": "1000000",
     "fpsprobesize": "0",
     "tls_verify": "1",
-    **LIMITS,
 }
 
 
@@ -107,7 +106,7 @@ def _open(camera: Camera) -> Any:
     if not camera.is_webcam:
         authorities = ssl.get_default_verify_paths().cafile
         options = _OPTIONS | ({"ca_file": authorities} if authorities else {})
-        return av.open(camera.address, options=options, **settings)
+        return av.open(camera.address, container_options=options, **settings)
     device = camera.address
     if sys.platform == "darwin":
         return av.open(device, format="avfoundation", options={"framerate": "30"}, **settings)

@@ -144,13 +144,12 @@ def open_video(path: str | os.PathLike[str] | IO[bytes]) -> Any:
     """Return a video file as a PyAV container, which can open no other file or address."""
     import av
 
-    from mmdgcl.io.media.decoding import LIMITS
-
-    options = {"format_whitelist": ",".join(_CONTAINERS), "protocol_whitelist": "file", **LIMITS}
-    if isinstance(path, str | os.PathLike):
-        return av.open(f"file:{path}", options=options, metadata_errors="replace")
-    path.seek(0)
-    return av.open(path, "r", options=options, metadata_errors="replace")
+    # Given as `options`, they crash PyAV 14 and 16 on a file whose streams have no header.
+    options = {"format_whitelist": ",".join(_CONTAINERS), "protocol_whitelist": "file"}
+    if not isinstance(path, str | os.PathLike):
+        path.seek(0)
+    file = f"file:{path}" if isinstance(path, str | os.PathLike) else path
+    return av.open(file, "r", container_options=options, metadata_errors="replace")
 
 
 def recording_start(path: str | os.PathLike[str]) -> datetime:

@@ -254,3 +254,14 @@ def test_rtsps_is_refused_where_its_certificate_cannot_be_checked(monkeypatch):
     with http_camera() as feed, watching(f"rtsps://{feed.host}/cam") as frames:
         frame = next(frames)
     assert frame.lasting and "pip install --upgrade" in frame.problem
+
+
+@pytest.mark.skipif(av.library_versions["libavformat"] < (62, 3), reason="needs FFmpeg 8")
+def test_the_certificate_of_rtsps_is_checked(tmp_path, monkeypatch):
+    certificate = self_signed(tmp_path / "camera")
+    with rtsp_camera(tmp_path, certificate) as feed, watching(feed.address) as frames:
+        while feed.sent < 20:
+            assert next(frames).status == "offline"
+        assert "SSL_CERT_FILE" in next(frames).problem
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate[0]))
+        assert until(frames, "ok").image is not None
