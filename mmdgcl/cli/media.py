@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -140,34 +140,40 @@ class Run:
                     writer.write(row)
         return int(self.failed)
 
-    def results(self, inferencer: MediaInferencer) -> Generator[Any, None, None]:
-        """Yield each `Result`, or `CameraResult`. A failure is reported, and the rest goes on."""
-        return self._watch(inferencer) if self.cameras else self._read(inferencer)
+    def results(
+        self, inferencer: MediaInferencer, ending: Callable[[], None] = lambda: None
+    ) -> Generator[Any, None, None]:
+        """Yield each `Result`, or `CameraResult`. A failure is reported, and the rest goes on.
+
+        However the run ends, `ending` is called, and the last line says what was skipped.
+        """
+        health = CameraHealth(self.cameras, say)
+        try:
+            yield from self._watch(inferencer, health) if self.cameras else self._read(inferencer)
+        finally:
+            ending()
+            say((health if self.cameras else self._skipped).summary())
+        health.check()
 
     def fail(self, error: Exception | str) -> None:
         """Report an error that leaves the rest of the run to go on."""
         self.failed = True
         report(error if isinstance(error, OSError) else printable(str(error)))
 
-    def _watch(self, inferencer: MediaInferencer) -> Generator[Any, None, None]:
+    def _watch(self, inferencer: MediaInferencer, health: CameraHealth) -> Generator[Any, None, None]:
         from mmdgcl.inference.jobs import LiveFiles
 
         for camera, view in (self.zones.of_cameras(self.cameras) if self.zones else {}).items():
             say(f"{camera.name}: zones of {view.name} ({view.file})")
-        health = CameraHealth(self.cameras, say)
-        try:
-            with (
-                closing(LiveFiles(Path(self._args.out_dir), self._wanted)) as files,
-                closing(inferencer.watch(self.cameras, self._every, self._duration)) as watched,
-            ):
-                for seen in watched:
-                    if error := files.save(seen):
-                        self.fail(error)
-                    yield seen
-                    health.add(seen)
-        finally:
-            say(health.summary())
-        health.check()
+        with (
+            closing(LiveFiles(Path(self._args.out_dir), self._wanted)) as files,
+            closing(inferencer.watch(self.cameras, self._every, self._duration)) as watched,
+        ):
+            for seen in watched:
+                if error := files.save(seen):
+                    self.fail(error)
+                yield seen
+                health.add(seen)
 
     def _read(self, inferencer: MediaInferencer) -> Generator[Any, None, None]:
         from tqdm import tqdm
@@ -214,4 +220,3 @@ class Run:
         finally:
             if outputs.used:
                 say(f"Files are in {outputs.folder}")
-            say(self._skipped.summary())

@@ -12,7 +12,7 @@ import numpy as np
 IN, OUT = 1, -1
 # Distances from a line, in heights of the person's box. Within NEAR, which a box's jitter spans,
 # the side is unknown. CLEAR is beyond the sway of someone who stands on the line.
-NEAR, CLEAR = 0.05, 0.3
+NEAR, CLEAR = 0.05, 0.25
 # Shapes drawn by hand stop a little short of the border, where cut-off people have their feet.
 _BORDER = 0.01
 
