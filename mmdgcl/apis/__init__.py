@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from mmdgcl.experiments.site.finetune import finetune_counter
     from mmdgcl.inference.count import CountInferencer
     from mmdgcl.inference.detect import DetectInferencer
+    from mmdgcl.inference.track import TrackInferencer
 
 _MODULES = {
     "CountInferencer": "inference.count",
     "DetectInferencer": "inference.detect",
+    "TrackInferencer": "inference.track",
     "build_runner": "engine.runner",
     "evaluate_files": "apis.evaluate",
     "finetune_counter": "experiments.site.finetune",
@@ -28,6 +30,7 @@ _MODULES = {
 __all__ = [
     "CountInferencer",
     "DetectInferencer",
+    "TrackInferencer",
     "build_runner",
     "evaluate_files",
     "finetune_counter",

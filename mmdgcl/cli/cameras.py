@@ -7,12 +7,10 @@ import math
 import re
 import sys
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmdgcl.errors import InputError
-from mmdgcl.inference.health import CameraHealth
 from mmdgcl.io.media.addresses import Camera, find_cameras, is_camera, read_camera_list
 from mmdgcl.io.records import printable
 
@@ -79,6 +77,3 @@ def seconds(option: str, text: str, bare: bool = True) -> float:
 def say(line: str) -> None:
     """Print a line on standard error."""
     print(printable(line), file=sys.stderr, flush=True)
-
-
-CameraLog = partial(CameraHealth, tell=say)

@@ -19,7 +19,7 @@ import torch
 from mmdgcl.errors import InputError
 from mmdgcl.inference.results import CameraResult, R, Record
 from mmdgcl.io.media.addresses import Camera, find_cameras
-from mmdgcl.io.media.frame_status import FROZEN, OK, FrameWatch
+from mmdgcl.io.media.frame_status import NO_SCENE, FrameWatch
 from mmdgcl.io.media.sources import Frame, Source, iter_sources, one_ahead, read_frames
 from mmdgcl.io.media.video import DamagedVideoError, Sampling
 from mmdgcl.io.records import Format
@@ -208,7 +208,7 @@ class MediaInferencer(ABC, Generic[R]):
     def _observe(self, frame: "LiveFrame", state: SourceState) -> CameraResult[R]:
         trouble = frame.problem, frame.lasting, self._empty_record(state.view)
         seen = CameraResult[R](frame.camera, frame.clock, frame.status, None, frame.image, *trouble)
-        if frame.image is None or frame.status not in (OK, FROZEN):
+        if frame.image is None or frame.status in NO_SCENE:
             return seen
         state.clock = max(state.clock, frame.clock.timestamp())
         about = {"path": frame.camera.shown, "frame": None, "time": None, "status": frame.status}

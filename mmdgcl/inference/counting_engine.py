@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
-from mmdgcl import accel
+from mmdgcl import accel, tasks
 from mmdgcl.accel.hardware import checked_device, int8_device
 from mmdgcl.checkpoint.models import load_model
 from mmdgcl.errors import InputError
@@ -38,9 +38,9 @@ class CountingEngine:
         optimize: bool = True,
     ) -> None:
         self.device = int8_device(device) if precision == "int8" else checked_device(device)
+        model: Any
         model, description = load_model(weights)
-        if not isinstance(model, CrowdCounter):
-            raise InputError(f"{weights} holds a detector, not a counter; use `mmdgcl detect`.")
+        tasks.require(tasks.COUNTING, description["model"], weights)
         self.count_range = None
         if size_range is not None:
             chosen = None if isinstance(size_range, str) and size_range == "full" else size_range

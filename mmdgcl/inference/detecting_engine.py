@@ -11,7 +11,7 @@ import torch
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.model import revert_sync_batchnorm
 
-from mmdgcl import accel
+from mmdgcl import accel, tasks
 from mmdgcl.accel.hardware import checked_device, int8_device
 from mmdgcl.checkpoint.description import building
 from mmdgcl.checkpoint.models import load_model
@@ -21,7 +21,6 @@ from mmdgcl.datasets.pedestrian_transforms import LoadUprightImage
 from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError
 from mmdgcl.functional.box_tiles import refine
-from mmdgcl.tasks import is_counter
 
 MIN_SCORE = 0.5
 # A DETR's queries each serve one part of the image, so it misses people well before all are in
@@ -54,10 +53,10 @@ class DetectingEngine:
         precision = precision or ("auto" if weights == BUNDLED_DETECTOR else "fp32")
         self.device = int8_device(device) if precision == "int8" else checked_device(device)
         cfg = None if config is None else load_config(config)
-        if cfg is not None:
-            _require_detector(cfg.get("model"), config)
+        if cfg is not None and cfg.get("model"):
+            tasks.require(tasks.DETECTION, cfg.model, config)
         model, description = load_model(weights, cfg)
-        _require_detector(description["model"], weights)
+        tasks.require(tasks.DETECTION, description["model"], weights)
         if not (description.get("classes") and description.get("test_pipeline")):
             raise InputError(
                 f"{config or weights} lacks the names of the classes or a test pipeline; give "
@@ -118,11 +117,6 @@ class DetectingEngine:
                 "in `metainfo = dict(classes=...)` at the top of a config, and pass that"
             )
         return rows
-
-
-def _require_detector(model: Any, source: object) -> None:
-    if is_counter(model):
-        raise InputError(f"{source} is a counter, which draws no boxes; use `mmdgcl count`.")
 
 
 def _capacity(model: Any) -> float:

@@ -199,19 +199,19 @@ class TrackInferencer(MediaInferencer[TrackResult]):
 
     def _result(self, output: Any, state: SourceState, **about: Any) -> TrackResult:
         found = self.detector._result(output, state, **about)
+        drawn = found.view.lines if found.view else {}
         if state.own is None:
-            for name, line in self.lines.items():
+            if shared := self.lines.keys() & drawn.keys():
+                raise InputError(f"its zones have a line {min(shared)!r} too; rename one")
+            for name, line in (self.lines | drawn).items():
                 require_on_picture(name, line, found.size_hw)
-            if found.view and (shared := self.lines.keys() & found.view.lines.keys()):
-                raise InputError(f"{found.view.file} has a line {min(shared)!r} too; rename one")
             tracking = Tracking(found.path or "frames", found.min_score)
             live = found.time is None
             state.own = _Course(tracking, live, state.clock if live else 0.0, found.size_hw)
         course, time = state.own, state.clock - state.own.start
         # A camera may change its resolution when it reconnects.
         scale = np.divide(found.size_hw, course.size_hw)[::-1]
-        lines = {name: line * scale for name, line in self.lines.items()}
-        lines |= found.view.lines if found.view else {}
+        lines = {name: line * scale for name, line in self.lines.items()} | drawn
         ids = course.tracking.update(found.xyxy, found.scores, time, found.size_hw, lines, state.masks)
         crossings, visits = course.tracking.take()
         about |= {"frame": course.frames, "time": time} if course.live else {}
