@@ -25,6 +25,7 @@ COMMANDS = {
     "frames": "Export varied frames with the predicted heads, to correct in LabelMe",
     "finetune": "Correct a counter on such frames, and report its error before and after",
     "detect": "Find people in photos, videos and live cameras",
+    "track": "Follow people, and count those who cross a line or stay in a zone",
     "evaluate": "Score detections by MR^-2, without a model or images",
     "train": "Train a model from a config",
     "test": "Score a checkpoint on each test domain of a config",

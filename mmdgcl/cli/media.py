@@ -33,7 +33,7 @@ def add_input_arguments(parser: argparse.ArgumentParser, every: str, cameras: bo
     parser.add_argument(
         "--every",
         metavar="N|Ns",
-        help=f"take every Nth frame of a video (10), or one every so often (2s, 5m); default: {every}",
+        help=f"take every Nth frame of a video (10), or one each time (2s, 5m); default: {every}",
     )
     parser.add_argument("--device", help="such as cpu or cuda:0; default: a GPU if there is one")
     _keep_addresses_out_of_errors(parser)
@@ -160,7 +160,9 @@ class Run:
         self.failed = True
         report(error if isinstance(error, OSError) else printable(str(error)))
 
-    def _watch(self, inferencer: MediaInferencer, health: CameraHealth) -> Generator[Any, None, None]:
+    def _watch(
+        self, inferencer: MediaInferencer, health: CameraHealth
+    ) -> Generator[Any, None, None]:
         from mmdgcl.inference.jobs import LiveFiles
 
         for camera, view in (self.zones.of_cameras(self.cameras) if self.zones else {}).items():

@@ -68,7 +68,9 @@ class TrackResult(Result):
         from mmdgcl.visualization.zones import draw_lines, draw_zones
 
         if self.view:
-            visits = {name: f"{zone['visits']} visits" for name, zone in self.totals["zones"].items()}
+            visits = {
+                name: f"{zone['visits']} visits" for name, zone in self.totals["zones"].items()
+            }
             image = draw_zones(image, self.view, visits)
         ids = self.ids.tolist()
         picture = draw_boxes(image, self.xyxy, list(map(str, ids)), ids)
@@ -79,7 +81,9 @@ class TrackResult(Result):
         """Yield this frame's lines of a "mot" file (MOTChallenge), or of a CSV of "visits"."""
         if kind == "mot":
             frame = (self.frame or 0) + 1
-            for track, (x0, y0, x1, y1), score in zip(self.ids, self.xyxy, self.scores, strict=True):
+            for track, (x0, y0, x1, y1), score in zip(
+                self.ids, self.xyxy, self.scores, strict=True
+            ):
                 box = f"{x0:.2f},{y0:.2f},{x1 - x0:.2f},{y1 - y0:.2f}"
                 yield f"{frame},{track},{box},{score:.3f},-1,-1,-1\n"
             return
@@ -187,7 +191,9 @@ class TrackInferencer(MediaInferencer[TrackResult]):
                 yield seen
         for seen, result in last.values():
             nobody = {key: getattr(result, key)[:0] for key in ("ids", "xyxy", "scores")}
-            yield replace(seen, counted=replace(result, crossings=[], visits=[], **nobody)._finished())
+            yield replace(
+                seen, counted=replace(result, crossings=[], visits=[], **nobody)._finished()
+            )
 
     def _frames(
         self, sources: Iterable[Source], every: int | str
@@ -212,7 +218,9 @@ class TrackInferencer(MediaInferencer[TrackResult]):
         # A camera may change its resolution when it reconnects.
         scale = np.divide(found.size_hw, course.size_hw)[::-1]
         lines = {name: line * scale for name, line in self.lines.items()} | drawn
-        ids = course.tracking.update(found.xyxy, found.scores, time, found.size_hw, lines, state.masks)
+        ids = course.tracking.update(
+            found.xyxy, found.scores, time, found.size_hw, lines, state.masks
+        )
         crossings, visits = course.tracking.take()
         about |= {"frame": course.frames, "time": time} if course.live else {}
         about["status"] = SLOW if course.tracking.slow and found.status == OK else found.status

@@ -136,7 +136,9 @@ class Tracking:
         ids[found.data.get("row", [])] = found.tracker_id + 1
         self._keep_pace(time, ids[scores >= self._min_score])
 
-        for track in [k for k, one in self._people.items() if time - one.seen > LOST_SECONDS + 0.01]:
+        for track in [
+            k for k, one in self._people.items() if time - one.seen > LOST_SECONDS + 0.01
+        ]:
             self._forget(track)
         points = feet(xyxy, size_hw)
         inside = masks.contains(points) if masks else {}
@@ -161,7 +163,7 @@ class Tracking:
         self._warn()
 
     def take(self) -> tuple[list[Crossing], list[Visit]]:
-        """Return the crossings that have been counted, and the visits that ended, since last time."""
+        """Return the crossings counted, and the visits ended, since the last call."""
         news = sorted(self._crossings, key=lambda crossing: crossing.time), self._visits
         self._crossings, self._visits = [], []
         return news

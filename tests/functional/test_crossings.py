@@ -65,7 +65,7 @@ def test_directions_alternate_and_add_up_to_the_change_of_side(path, start, end)
 @quick
 @given(paths)
 def test_reversing_the_line_swaps_the_directions(path):
-    line = DOWN + (0, 0.123)
+    line = np.add(DOWN, (0, 0.123))
     assert directions(path, line[::-1]) == [-sign for sign in directions(path, line)]
 
 
@@ -73,7 +73,7 @@ def test_reversing_the_line_swaps_the_directions(path):
 @given(paths, st.floats(0, 6.3), st.floats(0.1, 10))
 def test_turning_and_zooming_the_picture_changes_nothing(path, angle, zoom):
     turn = zoom * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-    line = DOWN + (0, 0.123)
+    line = np.add(DOWN, (0, 0.123))
     assert directions(path @ turn, line @ turn, HEIGHT * zoom) == directions(path, line)
 
 

@@ -64,7 +64,9 @@ def test_a_crowd_past_the_limit_is_counted_in_tiles_or_marked(detect, tmp_path):
     photo = save_photo(tmp_path / "crowd.png", scene(feet, (300, 400), (20, 8)))
     whole = json.loads(*detect(photo, "--json", limit=50))
     assert (whole["count"], whole["status"]) == (200, "ok")
-    assert {tuple(box["bbox"]) for box in whole["boxes"]} == {(x - 4, y - 20, 8, 20) for x, y in feet}
+    assert {tuple(box["bbox"]) for box in whole["boxes"]} == {
+        (x - 4, y - 20, 8, 20) for x, y in feet
+    }
     assert detect(photo, "--no-tiles", limit=50)[1].split()[:2] == ["50", "saturated"]
 
 
