@@ -57,10 +57,14 @@ Models:
     In Collection: EWC
     Config: configs/ewc/r50_crowdhuman_citypersons_plain.py
     Metadata: {Status: only runs}
+  - Name: ewc_r50_scratch
+    In Collection: EWC
+    Config: configs/ewc/r50_scratch.py
+    Metadata: {Status: only runs}
   - Name: ewc_small
     In Collection: EWC
     Config: configs/ewc/small.py
-    Metadata: {Status: trained, Scores: docs/continual.md}
+    Metadata: {Status: trained, Scores: docs/results.md}
   - Name: ewc_swin_t
     In Collection: EWC
     Config: configs/ewc/swin_t.py

@@ -1,4 +1,4 @@
-# Table 2: Faster R-CNN on ResNet-50 without a pyramid. Its last stage is the RoI head.
+# Faster R-CNN on ResNet-50 without a pyramid. Its last stage is the RoI head.
 _base_ = "./r50_crowdhuman_citypersons.py"
 
 model = dict(

@@ -1,4 +1,4 @@
-# Table 2: the same without ImageNet weights, so nothing is frozen and BatchNorm learns.
+# The same without ImageNet weights, so nothing is frozen and BatchNorm learns.
 _base_ = "./r50_c4.py"
 
 model = dict(
@@ -6,3 +6,7 @@ model = dict(
     roi_head=dict(shared_head=dict(init_cfg=None, norm_eval=False)),
 )
 sync_bn = "torch"
+# EWCHook keeps BatchNorm's statistics. So must the baseline, or EWC gets the credit for that.
+freeze_norm = dict(type="mmdgcl.FreezeNormHook", after=0.0)
+continual = dict(finetune=dict(default_hooks=dict(freeze_norm=freeze_norm)))
+del freeze_norm

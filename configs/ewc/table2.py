@@ -1,10 +1,11 @@
 # Table 2, for `mmdgcl sweep`: the percentage by which the old domain's Reasonable MR^-2 rises.
 sweep = dict(
     rows={
-        "ResNet, no ImageNet": "ewc/r50_c4_scratch",
+        "ResNet, no ImageNet": "ewc/r50_scratch",
         "MobileNet": "ewc/mobilenet_v2",
-        "ResNet": "ewc/r50_c4",
-        "FPN": "ewc/r50_crowdhuman_citypersons",
+        # The paper's figures in this row are Table 1's runs. It does not say how its row "FPN"
+        # differs from them, so that is only quoted.
+        "ResNet": "ewc/r50_crowdhuman_citypersons",
         "Cascade R-CNN": "ewc/cascade_r50",
         "HRNet": "ewc/hrnet_w32",
         "Swin": "ewc/swin_t",

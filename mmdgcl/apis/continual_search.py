@@ -1,55 +1,72 @@
 """The search for lambda, or for any other setting of a method, on held-out training images."""
 
 import copy
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mmengine import dist
 from mmengine.config import Config
 
+from mmdgcl.engine.hooks import (
+    AverageHook,
+    DistillHook,
+    EWCHook,
+    MergeHook,
+    ProjectHook,
+    ReplayHook,
+)
 from mmdgcl.errors import InputError
-from mmdgcl.experiments.continual.plan import PLAIN, Plan, hooks_of
-from mmdgcl.experiments.continual.report import ContinualResult
+from mmdgcl.experiments.continual.plan import PLAIN, Plan, hook_class
+from mmdgcl.experiments.continual.report import save_tradeoff
+from mmdgcl.experiments.continual.result import ContinualResult
 from mmdgcl.experiments.continual.run import run_continual
-from mmdgcl.io.atomic import atomic_path
-from mmdgcl.visualization.forgetting import plot_tradeoff
+from mmdgcl.experiments.store import Store, write_record
+from mmdgcl.visualization.figure import SUFFIXES
 
-VERSION = 1
 # The setting that each hook is searched by, and its values.
 _GRIDS = {
-    "EWCHook": ("strength", (1e2, 1e3, 1e4, 1e5, 1e6)),
-    "DistillHook": ("strength", (0.03, 0.1, 0.3, 1, 3)),
-    "AverageHook": ("share", (0.1, 0.2, 0.3, 0.4, 0.5)),
-    "ReplayHook": ("ratio", (0.25, 0.5, 1)),
+    EWCHook: ("strength", (1e2, 1e3, 1e4, 1e5, 1e6)),
+    DistillHook: ("strength", (0.03, 0.1, 0.3, 1, 3)),
+    AverageHook: ("share", (0.1, 0.2, 0.3, 0.4, 0.5)),
+    ProjectHook: ("damping", (0.03, 0.1, 0.3, 1, 3)),
+    MergeHook: ("strength", (0.1, 0.3, 1, 3)),
+    ReplayHook: ("ratio", (0.25, 0.5, 1)),
 }
 
 
 @dataclass
 class SearchResult:
+    """What a search found.
+
+    Attributes:
+        run: The scores of `plain` and of each value, on the held-out images.
+        option: The choice, as `--cfg-options` takes it.
+        enough_gain: False if no value kept the gain asked for; the one that kept most is chosen.
+    """
+
     run: ContinualResult
     option: str
-    """The choice, as `--cfg-options` takes it."""
     enough_gain: bool
-    """False if no value kept the gain that was asked for; the one that kept most is chosen."""
 
 
-def choose(effects: Mapping[str, Mapping[str, float | None]], keep_gain: float) -> tuple[str, bool]:
+def _choose(run: ContinualResult, names: Sequence[str], keep_gain: float) -> tuple[str, bool]:
     """The least forgetting among those that keep `keep_gain` percent of `plain`'s gain."""
-    known = {
-        name: (effect["forgetting"], effect["gain_kept"])
-        for name, effect in effects.items()
-        if effect["forgetting"] is not None and effect["gain_kept"] is not None
-    }
-    if not known:
-        raise InputError(
-            "On the held-out images plain fine-tuning gained nothing, or there is nobody to score, "
-            "so nothing can be chosen. Train for longer, or hold out more with --holdout."
-        )
-    if enough := [name for name, (_, kept) in known.items() if kept >= keep_gain]:
-        return min(enough, key=lambda name: known[name][0]), True
-    return max(known, key=lambda name: known[name][1]), False
+    effects: dict[str, Any] = {name: run.effect(name) for name in names}
+    for share, measure, remedy in (
+        ("gain_kept", "gain", "Train for longer, or"),
+        ("forgetting_removed", "forgetting", f"Use {PLAIN}; to look for a smaller effect,"),
+    ):
+        if any(effect[share] is None for effect in effects.values()):
+            raise InputError(
+                f"No value is chosen: on the held-out images, plain fine-tuning's {measure} is "
+                f"{run.estimates(PLAIN)[measure].text()}, which is none or within the noise. "
+                f"{remedy} hold out more with --holdout. The scores are in {run.work_dir}."
+            )
+    if enough := [name for name in names if effects[name]["gain_kept"] >= keep_gain]:
+        return min(enough, key=lambda name: effects[name]["forgetting"]), True
+    return max(names, key=lambda name: effects[name]["gain_kept"]), False
 
 
 def _grid(plan: Plan, method: str, setting: str | None) -> tuple[str, Sequence[float]]:
@@ -59,7 +76,7 @@ def _grid(plan: Plan, method: str, setting: str | None) -> tuple[str, Sequence[f
         f"default_hooks.{name}.{key}": values
         for kind, (key, values) in _GRIDS.items()
         for name, hook in hooks.items()
-        if hooks_of({"custom_hooks": [hook]}, kind)
+        if isinstance(hook, dict) and hook_class(hook) is kind
     }
     setting = setting or next(iter(grids), None)
     if setting is None:
@@ -74,7 +91,23 @@ def search(
     values: Sequence[float] = (),
     keep_gain: float = 90.0,
 ) -> SearchResult:
-    """Runs `plain` and the method at each value in `WORK_DIR/search`. No `val` set is read."""
+    """Choose a method's setting on held-out training images, in `WORK_DIR/search`.
+
+    It runs `plain` and the method at each value, and reads no `val` set.
+
+    Args:
+        cfg: A config with a `continual` section.
+        method: One of its methods.
+        setting: The key to vary, within the method; by default its hook's strength or share.
+        values: Those to try; by default a wide grid.
+        keep_gain: The percentage of plain fine-tuning's gain that the choice must keep.
+
+    Returns:
+        The value that forgets least among those that keep enough of the gain.
+
+    Raises:
+        InputError: Plain fine-tuning's forgetting or gain cannot be told from noise.
+    """
     cfg = copy.deepcopy(cfg)
     cfg.work_dir = str(Path(cfg.work_dir, "search"))
     if section := cfg.get("continual"):
@@ -93,14 +126,19 @@ def search(
     cfg.continual.methods, cfg.continual.only = methods, []
 
     run = run_continual(cfg)
-    effects = {name: run.effect(name) for name in names}
-    chosen, enough = choose(effects, keep_gain)
+    files = [method + suffix for suffix in (".json", *SUFFIXES)]
+    try:
+        chosen, enough = _choose(run, list(names), keep_gain)
+    except InputError:
+        if dist.is_main_process():
+            # An earlier search's choice must not stay beside these scores.
+            with Store(run.work_dir).reporting(*files) as folder:
+                save_tradeoff(run, folder / method, plan.plot_formats)
+        raise
     option = f"continual.methods.{method}.{setting}={names[chosen]:g}"
     if dist.is_main_process():
-        trials = [dict(value=value, **effects[name]) for name, value in names.items()]
-        record = dict(version=VERSION, option=option, enough_gain=enough, trials=trials)
-        with atomic_path(run.work_dir / f"{method}.json") as partial:
-            partial.write_text(json.dumps(record, indent=1), encoding="utf-8")
-        points = {name: run.tradeoff(name) for name in run.stages}
-        plot_tradeoff(points, run.label, run.work_dir / f"{method}.png", [PLAIN, *names], chosen)
+        trials = [dict(value=value, **run.effect(name)) for name, value in names.items()]
+        with Store(run.work_dir).reporting(*files) as folder:
+            write_record(folder / files[0], option=option, enough_gain=enough, trials=trials)
+            save_tradeoff(run, folder / method, plan.plot_formats, chosen)
     return SearchResult(run, option, enough)

@@ -24,8 +24,15 @@ def add_experiment_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FRACTION",
         help="to choose settings: score on this share of the training images, held out",
     )
+    parser.add_argument(
+        "--plot-formats", nargs="+", choices=["png", "pdf", "svg"], help="default: png"
+    )
     source = parser.add_argument_group("a source model that is already trained")
-    source.add_argument("--source-checkpoint", metavar="FILE", help="its weights")
+    source.add_argument(
+        "--source-checkpoint",
+        metavar="FILE",
+        help="its weights: a file, or a name such as detr_r50",
+    )
     source.add_argument("--source-config", metavar="FILE", help="its config, if not CONFIG's model")
     source.add_argument("--source-snapshot", metavar="FILE", help="its snapshot, if you have one")
     source.add_argument(
@@ -38,6 +45,7 @@ def experiment_from(args: argparse.Namespace, **more: object) -> "Config":
     given = {
         "order": args.domains,
         "seeds": args.seeds,
+        "plot_formats": args.plot_formats,
         "holdout.fraction": args.holdout,
         "source.checkpoint": args.source_checkpoint,
         "source.config": args.source_config,
@@ -64,14 +72,14 @@ def run(args: argparse.Namespace) -> None:
     from mmengine import dist
     from rich.console import Console
 
+    from mmdgcl.experiments.continual.report import tables
     from mmdgcl.experiments.continual.run import run_continual
 
     cfg = experiment_from(args, only=args.methods, weights_alone=args.weights_alone or None)
     result = run_continual(cfg)
     if dist.is_main_process():
-        Console().print(result.score_table(), result.effect_table())
-        if held_out := result.held_out():
-            Console().print(held_out.effect_table())
+        Console().print(*tables(result))
         for method in result.methods:
             print(f"Weights of {method}: {result.stages[method][0].checkpoint}")
         print(f"Wrote table.csv, effects.csv, results.json and the figures in {result.work_dir}")
+        print(*result.notes, sep="\n")

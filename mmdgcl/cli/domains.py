@@ -9,7 +9,9 @@ from mmdgcl.io.records import RecordWriter
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sets", nargs="+", metavar="SET", help="a folder of photos, or a glob")
-    parser.add_argument("--out", default="domains.png", metavar="FILE", help="default: %(default)s")
+    parser.add_argument(
+        "--out", default="domains.png", metavar="FILE", help="PNG, PDF or SVG; default: %(default)s"
+    )
     parser.add_argument(
         "--weights", metavar="FILE", help="a counter or a detector; default: the bundled counter"
     )
@@ -37,4 +39,4 @@ def run(args: argparse.Namespace) -> None:
     writer = RecordWriter(sys.stdout, "table", {"gap": ".2f", "between": ""})
     for pair, value in result.gaps.items():
         writer.write({"gap": value, "between": " and ".join(pair)})
-    print(f"Wrote {args.out}", file=sys.stderr)
+    print(f"Wrote {result.path}", result.skipped.summary(), sep="\n", file=sys.stderr)

@@ -1,9 +1,11 @@
 """`mmdgcl figures`."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from mmdgcl.cli.options import add_config_arguments, config_from
+from mmdgcl.io.folders import Skipped
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--number", type=int, default=4, help="images of each test set; default: %(default)s"
     )
     parser.add_argument("--out-dir", metavar="DIR", help="default: work_dirs/CONFIG/figures")
+    parser.add_argument(
+        "--format", choices=["jpg", "png", "pdf", "svg"], default="jpg", help="default: jpg"
+    )
     parser.add_argument("--device", help="such as cpu or cuda:0; default: a GPU if there is one")
 
 
@@ -21,5 +26,8 @@ def run(args: argparse.Namespace) -> None:
 
     cfg = config_from(args)
     out_dir = args.out_dir or Path(cfg.work_dir, "figures")
-    for path in draw_figures(cfg, args.checkpoint, out_dir, args.number, args.device):
+    skipped = Skipped()
+    how = args.number, args.device, args.format, skipped
+    for path in draw_figures(cfg, args.checkpoint, out_dir, *how):
         print(path, flush=True)
+    print(skipped.summary(), file=sys.stderr)

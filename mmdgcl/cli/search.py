@@ -30,11 +30,13 @@ def run(args: argparse.Namespace) -> None:
     from rich.console import Console
 
     from mmdgcl.apis.continual_search import search
+    from mmdgcl.experiments.continual.report import effect_table
 
     found = search(experiment_from(args), args.method, args.setting, args.values, args.keep_gain)
     if dist.is_main_process():
-        Console().print(found.run.effect_table())
+        Console().print(effect_table(found.run))
         if not found.enough_gain:
             print(f"No value kept {args.keep_gain:g}% of the gain; this one kept the most.")
         print(f"Chosen on held-out training images: --cfg-options {found.option}")
-        print(f"Wrote {args.method}.json and {args.method}.png in {found.run.work_dir}")
+        print(f"Wrote {args.method}.json and its plot in {found.run.work_dir}")
+        print(*found.run.notes, sep="\n")

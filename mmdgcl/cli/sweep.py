@@ -15,6 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seeds", nargs="+", type=int, help="repeat each run under these seeds")
     parser.add_argument("--rows", nargs="+", default=(), metavar="NAME", help="run only these")
     parser.add_argument("--across", nargs="+", default=(), metavar="NAME", help="run only these")
+    parser.add_argument(
+        "--versus", metavar="ROW", help="the row to compare the others with; default: the first"
+    )
     parser.add_argument("--work-dir", default="work_dirs/sweeps", help="default: %(default)s")
     parser.add_argument("--jobs", type=int, default=1, help="runs side by side; default: 1")
     parser.add_argument(
@@ -42,7 +45,8 @@ def run(args: argparse.Namespace) -> int:
         return 0
     from mmdgcl.apis.sweep import Sweep, run_sweep
 
-    options = (args.cfg_options or {}) | ({"sweep.seeds": args.seeds} if args.seeds else {})
+    own = {"sweep.seeds": args.seeds, "sweep.versus": args.versus}
+    options = (args.cfg_options or {}) | {key: value for key, value in own.items() if value}
     # MMEngine logs to standard output, where the table goes.
     with redirect_stdout(sys.stderr):
         result = run_sweep(
@@ -58,4 +62,5 @@ def run(args: argparse.Namespace) -> int:
         )
     print(encodable(result.table(), sys.stdout))
     print(f"Wrote {result.path('md')} and {result.path('csv').name}", file=sys.stderr)
+    print(*map(printable, result.notes), sep="\n", file=sys.stderr)
     return int(bool(result.failed) and not args.dry_run)

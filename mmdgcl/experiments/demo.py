@@ -8,19 +8,23 @@ from pathlib import Path
 
 from rich.table import Table
 
-from mmdgcl.apis import runs
 from mmdgcl.datasets.generated import write_crowds, write_pedestrians
 from mmdgcl.engine.config import load_config
-from mmdgcl.experiments.continual.run import ContinualResult, run_continual
+from mmdgcl.engine.runner import build_runner
+from mmdgcl.experiments.continual.result import ContinualResult
+from mmdgcl.experiments.continual.run import run_continual
 
 
 @dataclass
 class DemoResult:
+    """The counter's test scores, the detector's continual run, and two pictures to look at."""
+
     counting: dict[str, float]
     detection: ContinualResult
     pictures: list[Path]
 
     def table(self) -> Table:
+        """Return both methods' scores."""
         table = Table("Method", "Score", "Day", "The other", title="Results on generated scenes")
         day, fog = (self.counting[f"{light}/mae"] for light in ("day", "fog"))
         table.add_row("MPCount, trained by day", "MAE", f"{day:.1f}", f"{fog:.1f} (fog)")
@@ -47,8 +51,11 @@ def _count(folder: Path) -> dict[str, float]:
     }
     places = {f"{key}.data_root": str(folder / "scenes" / name) for key, name in roots.items()}
     cfg = load_config("demo/counter", {**places, "work_dir": str(folder)})
-    runner = runs.train(cfg)
-    return runs.test(cfg, str(folder / f"epoch_{runner.epoch}.pth"), str(folder / "pictures"))
+    pictures = dict(type="mmdgcl.CountVisualizationHook", test_out_dir=str(folder / "pictures"))
+    cfg.default_hooks.visualization = pictures
+    runner = build_runner(cfg)
+    runner.train()
+    return runner.test()
 
 
 def _detect(folder: Path) -> ContinualResult:
@@ -60,12 +67,15 @@ def _detect(folder: Path) -> ContinualResult:
 
 
 def run_demo(work_dir: Path) -> DemoResult:
-    """Trains and tests both. Their logs stay in their folders under `work_dir`."""
+    """Train and test both methods. Their logs stay in their folders under `work_dir`."""
     # MMEngine's loggers keep the stream that they start with, so it has to stay open.
     with contextlib.redirect_stdout(io.StringIO()):
         print("1/2 Training MPCount on crowds by day, and testing it in fog", file=sys.stderr)
         counting = _count(work_dir / "counter")
         print("2/2 Training a detector by day, then at dusk without and with EWC", file=sys.stderr)
         detection = _detect(work_dir / "detector")
-    pictures = [min(work_dir.glob("counter/pictures/fog/*.jpg")), detection.figure]
+    pictures = [
+        min(work_dir.glob("counter/pictures/fog/*.jpg")),
+        work_dir / "detector/by_epoch.png",
+    ]
     return DemoResult(counting, detection, pictures)

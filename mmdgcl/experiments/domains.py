@@ -17,10 +17,13 @@ from mmdgcl.checkpoint.models import load_model
 from mmdgcl.errors import InputError
 from mmdgcl.functional.metrics.domain_gap import gap, principal_plane, standardised
 from mmdgcl.functional.resize import resize
+from mmdgcl.io.atomic import Output
+from mmdgcl.io.folders import Skipped
 from mmdgcl.io.media.images import read_image
 from mmdgcl.io.media.sources import find_sources
 from mmdgcl.models.counting import CrowdCounter
-from mmdgcl.visualization.domains import plot_domains
+from mmdgcl.visualization.domains import domains_figure
+from mmdgcl.visualization.figure import check_figure_path, save_figure
 
 # Every photo gets this size, so that neither its pixels nor its shape tell the sets apart.
 SIZE_HW = (384, 512)
@@ -28,21 +31,35 @@ SIZE_HW = (384, 512)
 
 @dataclass
 class DomainMap:
+    """How far sets of photos lie from each other.
+
+    Attributes:
+        points: Each set's (images, 2) places in the plot.
+        gaps: For each pair, from 0 to 1, measured in all the features.
+        path: Where the plot went.
+        skipped: The files that were left out.
+    """
+
     points: dict[str, np.ndarray]
-    """Each set's (images, 2) places in the plot."""
     gaps: dict[tuple[str, str], float]
-    """For each pair, from 0 to 1, measured in all the features."""
+    path: Path
+    skipped: Skipped
 
 
-def _sample(name: str, limit: int, seed: int) -> list[str]:
-    sources = find_sources(name)
+def _sample(name: str, limit: int, seed: int, skipped: Skipped) -> list[str]:
+    sources = find_sources(name, skipped)
     for source in sources:
         if source.error:
             raise source.error
+        if source.is_video:
+            skipped.add(source, "a video")
     photos = [str(source) for source in sources if not source.is_video]
     if len(photos) < 2:
         raise InputError(f"{name} has {len(photos)} photos; give a folder or glob of two or more.")
-    return [photos[index] for index in np.random.RandomState(seed).permutation(len(photos))[:limit]]
+    photos = [photos[index] for index in np.random.RandomState(seed).permutation(len(photos))]
+    for photo in photos[limit:]:
+        skipped.add(photo, "past --max-images")
+    return photos[:limit]
 
 
 @torch.inference_mode()
@@ -67,23 +84,31 @@ def map_domains(
     device: str | None = None,
     progress: Callable[[Sequence[str]], Any] = iter,
 ) -> DomainMap:
-    """Plots up to `max_images` photos of each folder or glob into `out`.
+    """Plot where the photos of several sites lie in a backbone's features.
 
-    `weights` is a counter or a detector; by default the bundled counter.
+    Args:
+        sets: Folders or globs.
+        out: A PNG, PDF or SVG file. If it is another input's or was edited, a number is added.
+        weights: A counter or a detector; by default the bundled counter.
+        max_images: The most photos to take from each set, at random by `seed`.
+        progress: Wraps each set's list of photos, as `tqdm` does.
+
+    Raises:
+        InputError: There are too few sets or photos, or a photo cannot be read.
     """
     if len(set(sets)) < 2 or max_images < 2:
         raise InputError("Give two or more different sets, and allow two or more images of each.")
-    if Path(out).suffix.lower() not in (".png", ".pdf", ".svg", ".jpg"):
-        raise InputError(f"{out}: name a .png, .pdf, .svg or .jpg file.")
-    photos = {name: _sample(name, max_images, seed) for name in sets}
-    if any(Path(out).resolve() == Path(path).resolve() for one in photos.values() for path in one):
-        raise InputError(f"{out} is an input and would be overwritten; write somewhere else.")
+    check_figure_path(out)
+    skipped = Skipped()
+    photos = {name: _sample(name, max_images, seed, skipped) for name in sets}
     where = checked_device(device)
     model = revert_sync_batchnorm(load_model(weights)[0]).to(where).eval()
     raw = [np.stack([_features(model, p, where) for p in progress(one)]) for one in photos.values()]
     features = dict(zip(photos, standardised(raw), strict=True))
     plane, explained = principal_plane(list(features.values()))
     points = dict(zip(photos, plane, strict=True))
-    plot_domains(points, explained, out)
+    output = Output(out, repr([list(map(os.path.abspath, sets)), weights, max_images, seed]))
+    with output.writing() as partial:
+        save_figure(domains_figure(points, explained), partial)
     gaps = {(a, b): gap(features[a], features[b]) for a, b in combinations(features, 2)}
-    return DomainMap(points, gaps)
+    return DomainMap(points, gaps, output.path, skipped)

@@ -1,6 +1,5 @@
 """MPCount's Figures 5 to 7, for a trained counter on a config's test sets."""
 
-import copy
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,24 +7,29 @@ from typing import Any
 
 import numpy as np
 import torch
+from matplotlib.figure import Figure
 from mmengine.config import Config
-from mmengine.registry import DefaultScope
 from mmengine.runner import set_random_seed
 from torch import Tensor
 
 from mmdgcl.accel.hardware import checked_device
-from mmdgcl.checkpoint.weights import load_state, read_weights
-from mmdgcl.engine.loaders import with_holdout
-from mmdgcl.errors import InputError, MissingDataError
+from mmdgcl.checkpoint.models import load_model
+from mmdgcl.checkpoint.ready import weights_path
+from mmdgcl.compat.patching import in_scope
+from mmdgcl.config_tree import parts
+from mmdgcl.engine.loaders import build_dataset, build_domains
+from mmdgcl.errors import InputError
 from mmdgcl.evaluation.metrics.patches import true_patches
 from mmdgcl.functional.density import density_from_points
 from mmdgcl.functional.tiles import map_tiles
-from mmdgcl.io.media.images import write_image
+from mmdgcl.io.atomic import Output
+from mmdgcl.io.digests import file_digest
+from mmdgcl.io.folders import Skipped
 from mmdgcl.models.counting import CrowdCounter
-from mmdgcl.models.detection.classes import parts
-from mmdgcl.registry import DATASETS, MODELS, TRANSFORMS
+from mmdgcl.registry import TRANSFORMS
 from mmdgcl.tasks import is_counter
 from mmdgcl.visualization.counter_figures import density_figure, error_mask_figure, patch_figure
+from mmdgcl.visualization.figure import check_figure_path, save_figure
 
 
 def _rgb(pixels: Tensor) -> np.ndarray:
@@ -34,12 +38,9 @@ def _rgb(pixels: Tensor) -> np.ndarray:
 
 def _second_view(cfg: Config) -> Any:
     """The training pipeline's, with each of its changes certain, so that the two views differ."""
-    for part in parts(cfg.get("train_dataloader")):
-        if str(part.get("type")).endswith("SecondView"):
-            changes = [
-                {**step, "prob": 1} if "prob" in step else step for step in part["transforms"]
-            ]
-            return TRANSFORMS.build({**part, "transforms": changes})
+    for part in parts(cfg.get("train_dataloader"), "SecondView"):
+        changes = [{**step, "prob": 1} if "prob" in step else step for step in part["transforms"]]
+        return TRANSFORMS.build({**part, "transforms": changes})
     return None
 
 
@@ -56,8 +57,8 @@ def _kept(model: CrowdCounter, views: Tensor) -> np.ndarray:
 @torch.inference_mode()
 def counter_figures(
     model: CrowdCounter, item: dict[str, Any], second_view: Any = None
-) -> dict[str, np.ndarray]:
-    """The pictures that the model's parts allow, for one item of a test set."""
+) -> dict[str, Figure]:
+    """Return the figures that the model's parts allow, for one item of a test set."""
     pixels = item["inputs"].to(model.data_preprocessor.device)
     (sample,) = model([pixels], [item["data_samples"]], mode="predict")
     true = density_from_points(sample.gt_points.numpy(), pixels.shape[1:])
@@ -74,43 +75,49 @@ def counter_figures(
     return figures
 
 
-def _test_sets(cfg: Config) -> dict[str, Any]:
-    """Those that are on disk."""
-    loader = with_holdout(copy.deepcopy(cfg.get("test_dataloader") or {}), cfg.get("holdout"))
-    found: dict[str, Any] = {}
-    reason = f"{cfg.filename} has no test_dataloader.domains to draw."
-    for name, dataset in (loader.get("domains") or {}).items():
-        try:
-            found |= {name: DATASETS.build(dataset)} if dataset else {}
-        except MissingDataError as error:
-            reason = str(error)
-    if not found:
-        raise MissingDataError(reason)
-    return found
-
-
 def draw_figures(
     cfg: Config,
     checkpoint: str | os.PathLike[str],
     out_dir: str | os.PathLike[str],
     number: int = 4,
     device: str | None = None,
+    suffix: str = "jpg",
+    skipped: Skipped | None = None,
 ) -> Iterator[Path]:
-    """Draws `number` evenly spaced images of each test set, and yields the files' paths."""
+    """Draw a counter's density, error mask and patch maps on a config's test sets.
+
+    Args:
+        number: How many evenly spaced images of each set to draw.
+        suffix: The format: `jpg`, `png`, `pdf` or `svg`.
+        skipped: Gets the test sets that are not on disk.
+
+    Yields:
+        Each file's path.
+
+    Raises:
+        InputError: The model is no counter or does not fit the weights, or no set is on disk.
+    """
+    check_figure_path(f"figure.{suffix}")
     if not is_counter(cfg.get("model")):
         raise InputError("These figures are a counter's; for boxes use `mmdgcl detect --overlay`.")
     if number < 1:
         raise InputError(f"Cannot draw {number} images; ask for at least one.")
-    with DefaultScope.overwrite_default_scope(cfg.get("default_scope")):
-        model, second_view, sets = MODELS.build(cfg.model), _second_view(cfg), _test_sets(cfg)
-    load_state(model, read_weights(checkpoint)["state_dict"], checkpoint)
-    model.to(checked_device(device)).eval()
+    domains = (cfg.get("test_dataloader") or {}).get("domains") or {}
+    with in_scope(cfg.get("default_scope")):
+        second_view = _second_view(cfg)
+        sets, missing = build_domains(domains, lambda one: build_dataset(one, cfg.get("holdout")))
+    for name in missing if skipped is not None else ():
+        skipped.add(name, "not on disk")  # type: ignore[union-attr]
+    model: Any = load_model(checkpoint, cfg)[0].to(checked_device(device))
+    weights = file_digest(weights_path(checkpoint))
     set_random_seed(0)
     for domain, dataset in sets.items():
         for index in range(0, len(dataset), max(len(dataset) // number, 1))[:number]:
             item = dataset[index]
-            stem = f"{index}-{Path(item['data_samples'].img_path).stem}"
-            for kind, picture in counter_figures(model, item, second_view).items():
-                path = Path(out_dir, domain, f"{stem}.{kind}.jpg")
-                write_image(path, picture)
-                yield path
+            image = Path(item["data_samples"].img_path)
+            for kind, figure in counter_figures(model, item, second_view).items():
+                path = Path(out_dir, domain, f"{index}-{image.stem}.{kind}.{suffix}")
+                output = Output(path, weights + file_digest(image))
+                with output.writing() as partial:
+                    save_figure(figure, partial)
+                yield output.path

@@ -11,13 +11,14 @@ import pytest
 import torch
 from fixtures.detector import tiny_continual
 
-from mmdgcl.apis import continual_stages
 from mmdgcl.cli.main import main
+from mmdgcl.config_tree import parts
 from mmdgcl.continual.snapshot import Snapshot
 from mmdgcl.engine.config import load_config
 from mmdgcl.engine.loops import DomainValLoop
 from mmdgcl.errors import InputError
-from mmdgcl.experiments.continual.plan import Plan, hooks_of
+from mmdgcl.experiments.continual import stages
+from mmdgcl.experiments.continual.plan import Plan
 from mmdgcl.experiments.continual.run import run_continual
 
 TOOLS = Path(__file__).parents[2] / "tools"
@@ -46,19 +47,24 @@ def root(tmp_path_factory):
 
 
 def test_it_scores_both_domains_after_each_epoch_and_writes_table_and_figure(root):
-    stages = json.loads((root / "work/results.json").read_text())["stages"]
-    epochs = {name: [row["epoch"] for row in run["history"]] for name, [run] in stages.items()}
+    record = json.loads((root / "work/results.json").read_text())["stages"]
+    epochs = {name: [row["epoch"] for row in run["history"]] for name, [run] in record.items()}
     assert epochs == {"source": [1, 2], "plain": [1], "ewc": [1]}
     rows = list(csv.DictReader((root / "work/table.csv").read_text().splitlines()))
     assert len(rows) == 2 * 3 * 3
     for row in rows:
-        final = stages[row["method"]][0]["history"][-1]
+        final = record[row["method"]][0]["history"][-1]
         assert float(row["mean"]) == final[f"{row['domain']}/{row['score']}"]
     # The two processes' images were pooled before they were resampled.
     effects = list(csv.DictReader((root / "work/effects.csv").read_text().splitlines()))
-    assert effects[0]["measure"] == "forgetting" and effects[0]["low"] <= effects[0]["high"] != ""
+    source, plain = (
+        record[name][0]["history"][-1]["day/reasonable"] for name in epochs if name != "ewc"
+    )
+    low, value, high = (float(effects[0][key]) for key in ("low", "value", "high"))
+    assert effects[0]["measure"] == "forgetting" and value == pytest.approx(plain - source)
+    assert low - 1e-3 <= value <= high + 1e-3
     assert (root / "work/by_epoch.png").read_bytes().startswith(b"\x89PNG")
-    plain, ewc = (torch.load(stages[name][0]["checkpoint"]) for name in ("plain", "ewc"))
+    plain, ewc = (torch.load(record[name][0]["checkpoint"]) for name in ("plain", "ewc"))
     assert "ewc_snapshot" in ewc["meta"] and "ewc_snapshot" not in plain["meta"]
 
 
@@ -66,6 +72,7 @@ def test_a_snapshot_taken_later_on_one_process_is_the_same(root, tmp_path, capsy
     Plan.from_config(tiny_continual(root)).source_config(0).dump(tmp_path / "source.py")
     source = only(root / "work", "source-*/final.pth")
     command = ["snapshot", f"{tmp_path}/source.py", str(source), "--work-dir", str(tmp_path)]
+    command += ["--rank", "0"]
     assert main(command) == 0
     later, first = (
         Snapshot.load(path)
@@ -84,7 +91,7 @@ def first_stage_redone(cfg, monkeypatch):
     def stop(stage):
         raise Redone(Path(stage.work_dir).name.partition("-")[0])
 
-    monkeypatch.setattr(continual_stages, "build_runner", stop)
+    monkeypatch.setattr(stages, "build_runner", stop)
     try:
         run_continual(cfg)
     except Redone as stage:
@@ -145,7 +152,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(root, tmp_path, monkeypatch)
             "continual.methods.plain": None,
             "continual.finetune.train_cfg.max_epochs": 2,
         }
-        return run_continual(tiny_continual(root, options)).stages["ewc"][0]
+        return run_continual(tiny_continual(root, options)).record["ewc"][0]
 
     def interrupt(loop):
         raise KeyboardInterrupt
@@ -175,6 +182,13 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(root, tmp_path, monkeypatch)
         ({"continual.snapshot.estimator": "si"}, "no estimator"),
         ({"continual.snapshot.images": 3}, "'images'"),
         ({"continual.methods.ewc.default_hooks.ewc.strength": 1e-6}, "another scale"),
+        (
+            {
+                "continual.methods.ewc.default_hooks.mean.type": "mmdgcl.AverageHook",
+                "custom_hooks": [dict(type="EMAHook")],
+            },
+            "'ewc' cannot run: AverageHook and EMAHook",
+        ),
         ({"continual.source.config": "theirs.py"}, "needs `checkpoint`"),
         ({"default_hooks.ewc": dict(type="EWCHook", save_to="a")}, "reach every stage"),
     ],
@@ -199,6 +213,29 @@ def test_the_papers_scenarios_are_the_same_in_steps_and_as_a_whole(old, new):
             assert step[key] == whole[key]
         assert step.train_dataloader.dataset.type.lower() == f"mmdgcl.{domain}dataset"
         assert step.optim_wrapper.clip_grad.max_norm == 20
-    assert not hooks_of(plain, "EWCHook") and Path(ewc.load_from).parent == Path(source.work_dir)
+    assert not any(parts(plain.default_hooks, "EWCHook")) and Path(ewc.load_from).parent == Path(
+        source.work_dir
+    )
     saved = Path(source.work_dir, source.default_hooks.ewc.save_to)
     assert Path(ewc.default_hooks.ewc.snapshot) == saved
+
+
+def test_table_2_sets_the_papers_figures_beside_the_detector_that_gave_them():
+    table2, table1 = (load_config(f"ewc/{name}").sweep for name in ("table2", "tables1_and_3"))
+    scores = dict(zip(table1.columns, zip(*table1.paper.values(), strict=True), strict=True))
+    rises = [
+        round(100 * (scores[f"{method}/{old}/reasonable"][n] / source - 1))
+        for method in ("plain", "ewc")
+        for n, old in enumerate(("crowdhuman", "citypersons"))
+        for source in [scores[f"source/{old}/reasonable"][n]]
+    ]
+    [row] = [row for row, figures in table2.paper.items() if figures == rises]
+    assert table2.rows[row] == table1.base
+
+
+@pytest.mark.parametrize("name", ["r50_c4_scratch", "r50_scratch"])
+def test_where_batchnorm_learns_both_arms_keep_its_statistics(name):
+    plan = Plan.from_config(load_config(f"ewc/{name}"))
+    assert not any(parts(plan.source_config(0).default_hooks, "FreezeNormHook"))
+    for method in ("plain", "ewc"):
+        assert any(parts(plan.method_config(method, 0).default_hooks, "FreezeNormHook"))

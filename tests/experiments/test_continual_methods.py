@@ -11,15 +11,16 @@ import torch
 from filelock import FileLock
 from fixtures.counting import write_scene
 
-from mmdgcl.apis.continual_stages import check_hooks, label_digest
 from mmdgcl.apis.runs import train
 from mmdgcl.cli.main import main
+from mmdgcl.config_tree import parts
 from mmdgcl.continual.snapshot import Snapshot
 from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError
 from mmdgcl.experiments.continual import run as continual
-from mmdgcl.experiments.continual.plan import Plan, hooks_of
+from mmdgcl.experiments.continual.plan import Plan, build_hook
 from mmdgcl.experiments.continual.run import run_continual
+from mmdgcl.experiments.store import Store, hooks_of
 from mmdgcl.io.digests import file_digest
 from mmdgcl.registry import DATASETS
 
@@ -56,7 +57,24 @@ continual = dict(
 MODULE = """
 from pathlib import Path
 from mmengine.hooks import Hook
-from mmdgcl.registry import HOOKS
+from mmdgcl.registry import HOOKS, MODELS
+from mmengine.model import BaseModel
+from torch import nn
+
+@MODELS.register_module(force=True)
+class LossOnly(BaseModel):
+    task = "counting"
+
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(1, 1)
+
+    def forward(self, inputs, data_samples=None, mode="tensor"):
+        assert mode == "loss"
+
+@HOOKS.register_module(force=True)
+class MovingAverageHook(Hook):
+    pass
 
 @HOOKS.register_module(force=True)
 class Recorder(Hook):
@@ -71,9 +89,11 @@ class Recorder(Hook):
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("methods")
-    for seed, name in enumerate("abc"):
+    for seed, name in enumerate("abcd"):
         for n in range(5):
-            points = write_scene(root / name / f"{n}.jpg", 10 * seed + n, 20 + n)
+            points = write_scene(
+                root / name / f"{n}.jpg", 10 * seed + n, 20 + n if name != "d" else 1
+            )
             np.savetxt(root / name / f"{n}.txt", points)
     (root / "tiny.py").write_text(CONFIG)
     (root / "my_method.py").write_text(MODULE)
@@ -143,6 +163,9 @@ def test_a_snapshot_stands_in_for_the_old_images(root, result, tmp_path):
     cfg.work_dir = str(tmp_path)
     with pytest.raises(InputError, match="is by log_fisher, and the settings ask for mas"):
         run_continual(cfg)
+    assert not list(tmp_path.iterdir())
+    cfg.continual.only = ["ewc"]
+    run_continual(cfg)
     assert torch.load(next(tmp_path.glob("ewc-*/final.pth")))["meta"][
         "ewc_snapshot"
     ] == file_digest(first)
@@ -154,6 +177,20 @@ def test_a_failing_method_does_not_lose_the_others(root, result):
     with pytest.raises(InputError, match="multiples"):
         run_continual(cfg)
     assert list(json.loads((root / "work/results.json").read_text())["effects"]) == ["replay_ewc"]
+
+
+def test_a_users_hook_is_not_taken_for_ours_by_the_end_of_its_name(root):
+    cfg = config(root, "ab", "plain")
+    cfg.custom_hooks = [dict(type="MovingAverageHook")]
+    assert Plan.from_config(cfg).source_config(0).custom_hooks == cfg.custom_hooks
+
+
+def test_a_method_that_cannot_read_the_models_outputs_is_refused_at_once(root, tmp_path):
+    cfg = config(root, "ab", "plain", "distill")
+    cfg.model, cfg.work_dir = dict(type="LossOnly"), str(tmp_path)
+    with pytest.raises(InputError, match="'distill' cannot run: it needs the outputs of LossOnly"):
+        run_continual(cfg)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_stage_that_another_command_runs_is_waited_for(root, result, tmp_path, monkeypatch):
@@ -174,21 +211,24 @@ def test_a_stage_that_another_command_runs_is_waited_for(root, result, tmp_path,
 def test_the_search_reads_only_held_out_training_images(root, tmp_path, capsys, monkeypatch):
     used = set()
 
-    def record(dataset, scope):
+    def record(store, dataset, cfg, labels=Store.labels):
         built = DATASETS.build(dataset)
         used.update(built.get_data_info(i)["img_path"] for i in range(len(built)))
-        return label_digest(dataset, scope)
+        return labels(store, dataset, cfg)
 
-    monkeypatch.setattr("mmdgcl.apis.continual_stages.label_digest", record)
-    command = f"search {root}/tiny.py --domains {root}/a {root}/b --work-dir {tmp_path}"
+    monkeypatch.setattr(Store, "labels", record)
+    # Learning the crowds of b ruins the single people of d.
+    command = f"search {root}/tiny.py --domains {root}/d {root}/b --work-dir {tmp_path}"
     assert main([*command.split(), "--method", "average", "--values", "0.05", "0.6"]) == 0
     assert "continual.methods.average.default_hooks.average.share=0.05" in capsys.readouterr().out
     trials = json.loads((tmp_path / "search/average.json").read_text())["trials"]
     assert trials[0]["gain_kept"] > 90 > trials[1]["gain_kept"]
     assert (tmp_path / "search/average.png").is_file()
-    reported = [sets["val"] for sets in Plan.from_config(config(root, "ab")).domains.values()]
-    paths = {DATASETS.build(dataset).get_data_info(0)["img_path"] for dataset in reported}
-    assert len(used) == 8 and not used & paths
+    reported = [sets["val"] for sets in Plan.from_config(config(root, "db")).domains.values()]
+    paths = {
+        info["img_path"] for each in reported for info in DATASETS.build(each).load_data_list()
+    }
+    assert len(used) + len(paths) == 10 and not used & paths
 
 
 @pytest.mark.parametrize("name", ["counter_table", "detector_table"])
@@ -199,7 +239,8 @@ def test_every_packaged_method_builds_and_the_recipes_need_what_they_say(name, t
         cfg.continual.order = [str(tmp_path), str(tmp_path.parent)]
     plan = Plan.from_config(cfg)
     for method in plan.methods:
-        check_hooks(plan.method_config(method, 0))
-    assert hooks_of(plan.method_config("old_images", 0), "ReplayHook")
-    plan.weights_alone = True
+        assert all(map(build_hook, hooks_of(plan.method_config(method, 0))))
+    assert any(parts(plan.method_config("old_images", 0).default_hooks, "ReplayHook"))
+    ready = "bundled" if name == "counter_table" else "bundled_detector"
+    plan.weights_alone, plan.source = True, dict(checkpoint=ready)
     plan.method_config("no_old_images", 0)

@@ -9,8 +9,12 @@ from mmengine.config import Config
 from mmengine.hooks import Hook
 
 from mmdgcl import compat
-from mmdgcl.apis.runs import build_runner, train
+from mmdgcl.apis.runs import train
+from mmdgcl.checkpoint import ready
+from mmdgcl.checkpoint.description import describe
+from mmdgcl.checkpoint.models import save_safetensors
 from mmdgcl.continual.snapshot import Snapshot
+from mmdgcl.engine.runner import build_runner
 from mmdgcl.errors import InputError
 from mmdgcl.experiments.continual.plan import Plan
 from mmdgcl.experiments.continual.run import run_continual
@@ -86,6 +90,23 @@ def test_a_stock_one_stage_detector_with_all_its_classes(tmp_path):
     assert described["model"]["train_cfg"]["assigner"]["ignore_iof_thr"] == 0.5
 
 
+@pytest.mark.parametrize("named", [False, True])
+def test_weights_that_describe_another_model_need_no_config(tmp_path, monkeypatch, named):
+    path = tmp_path / "theirs.safetensors"
+    save_safetensors(built(retinanet(3)), describe(retinanet(3), "mmdet", CLASSES), path)
+    monkeypatch.setitem(ready.READY, "ready_one", path)
+    source = dict(checkpoint="ready_one" if named else str(path), classes="person")
+    options = {"continual.source": source, "continual.only": "plain"}
+    [plain] = run_continual(tiny_continual(tmp_path, options)).stages["plain"]
+    described = torch.load(plain.checkpoint)["meta"]["mmdgcl"]
+    assert (described["model"]["type"], described["classes"]) == ("RetinaNet", ("Pedestrian",))
+
+
+def test_a_counter_is_no_source_for_a_detectors_config(tmp_path):
+    with pytest.raises(InputError, match=r"bundled is a counter.*Use continual/counter"):
+        run_continual(tiny_continual(tmp_path, {"continual.source.checkpoint": "bundled"}))
+
+
 class SeenLabels(Hook):
     def __init__(self):
         self.labels = set()
@@ -134,7 +155,7 @@ def test_the_hook_on_a_one_stage_detector_with_an_ema(tmp_path):
         options |= {"work_dir": str(tmp_path / name), "param_scheduler": None}
         return train(one_stage(tmp_path, ["person"], hooks | options))
 
-    live = run("old", dict(save_to="old.safetensors")).model.state_dict()
+    live = run("old", dict(save_to="old.safetensors", rank=0)).model.state_dict()
     averaged = torch.load(tmp_path / "old/epoch_2.pth")["state_dict"]
     anchors = Snapshot.load(tmp_path / "old/old.safetensors").anchors
     assert all(torch.equal(averaged[name], anchor) for name, anchor in anchors.items())

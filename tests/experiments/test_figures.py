@@ -16,8 +16,6 @@ from mmdgcl.experiments.figures import counter_figures
 from mmdgcl.functional.metrics.domain_gap import gap, principal_plane
 from mmdgcl.structures import CountDataSample
 
-YELLOW, PURPLE = (253, 231, 36), (68, 1, 84)  # The ends of viridis.
-
 
 @pytest.fixture
 def weights(tmp_path):
@@ -27,37 +25,37 @@ def weights(tmp_path):
     return str(tmp_path / "tiny.safetensors")
 
 
-def test_the_command_draws_three_figures_for_each_image(tmp_path, weights):
+def test_the_command_draws_three_figures_for_each_image(tmp_path, weights, capsys):
     write_shanghaitech(tmp_path, "test", 4)
     out = tmp_path / "out"
     arguments = [str(tmp_path / "tiny.py"), weights, "--number", "2", "--out-dir", str(out)]
-    assert main(["figures", *arguments]) == 0
-    sizes = {path.name: Image.open(path).size for path in (out / "sha").iterdir()}
-    panels = {"density": (3 * 90, 70), "error_mask": (3 * 96, 80), "patches": (4 * 96, 80)}
-    stems = ("0-IMG_1", "2-IMG_3")
-    assert sizes == {f"{s}.{kind}.jpg": size for s in stems for kind, size in panels.items()}
+    assert main(["figures", *arguments, "--format", "pdf"]) == 0
+    stems, kinds = ("0-IMG_1", "2-IMG_3"), ("density", "error_mask", "patches")
+    files = {path.name: path.read_bytes()[:4] for path in (out / "sha").glob("[!.]*")}
+    assert files == {f"{stem}.{kind}.pdf": b"%PDF" for stem in stems for kind in kinds}
+    assert "2 not on disk (qnrf, shb)" in capsys.readouterr().err
 
 
-def test_the_panels_show_what_their_captions_say():
+def test_the_panels_show_what_their_titles_say_on_the_colour_bars_scale():
     pixels = torch.randint(256, (3, 128, 128), generator=torch.manual_seed(0), dtype=torch.uint8)
     sample = CountDataSample(gt_points=torch.tensor([[104.0, 72.0]]))
     item = {"inputs": pixels, "data_samples": sample}
     model = tiny_counter({"model.patch_head.threshold": 0.0}).eval()
 
-    def panels(kind, view):
+    def maps(kind, view):
         figure = counter_figures(model, item, lambda results: {"img2": view(results["img"])})[kind]
-        # Below the captions.
-        return np.hsplit(figure[32:], figure.shape[1] // 128)
+        *panels, bar = figure.axes
+        shown = [axes.images[0] for axes in panels if axes.images[0].get_array().ndim == 2]
+        assert {image.get_clim() for image in shown} == {bar.get_ylim()} and bar.get_ylabel()
+        return {image.axes.get_title(): image.get_array() for image in shown}
 
-    _, true, _, opened = panels("patches", np.copy)
-    expected = np.zeros((96, 128), bool)
-    expected[32:48, 96:112] = True
-    np.testing.assert_array_equal(true, np.where(expected[..., None], YELLOW, PURPLE))
-    assert (opened == YELLOW).all()
-    image, labelled, _ = panels("density", np.copy)
-    assert (image != labelled).any(-1)[40, 104] and (image == labelled)[:, :90].all()
-    assert (panels("error_mask", np.copy)[2] == YELLOW).all()
-    assert not (panels("error_mask", lambda image: 255 - image)[2] == YELLOW).all()
+    patches = maps("patches", np.copy)
+    assert np.argwhere(patches["Ground truth"]).tolist() == [[72 // 16, 104 // 16]]
+    assert patches["At least 0"].all()
+    true = maps("density", np.copy)["Ground truth: 1.0"]
+    assert np.unravel_index(true.argmax(), true.shape) == pytest.approx((72, 104), abs=1)
+    assert (maps("error_mask", np.copy)["Masked: 0.0%"] == 1).all()
+    assert "Masked: 0.0%" not in maps("error_mask", lambda image: 255 - image)
     bare = tiny_counter({"model.patch_head": None, "model.error_mask": None}).eval()
     assert list(counter_figures(bare, item)) == ["density"]
 
@@ -94,7 +92,7 @@ def test_a_night_camera_lies_further_off_than_another_day(tmp_path, weights, kin
     centres = {name: points.mean(0) for name, points in result.points.items()}
     near, far = (np.linalg.norm(centres[monday] - centres[name]) for name in (tuesday, night))
     assert result.points[night].shape == (3, 2) and far > 3 * near
-    assert Image.open(tmp_path / "plot.png").size == (840, 660)
+    assert Image.open(tmp_path / "plot.png").format == "PNG" and len(result.skipped) == 3
 
 
 def test_too_few_sets_or_photos_get_one_line(tmp_path, capsys):

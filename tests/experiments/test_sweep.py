@@ -1,11 +1,17 @@
 import csv
 import json
+import os
+import signal
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pytest
+from filelock import FileLock
 from fixtures.counting import ROOT, tiny_config, write_scene, write_shanghaitech
 from fixtures.detector import tiny_continual
 
@@ -13,7 +19,7 @@ from mmdgcl.apis.sweep import Sweep, run_sweep
 from mmdgcl.cli.main import main
 from mmdgcl.compat import config_text
 from mmdgcl.errors import InputError
-from mmdgcl.experiments.sweep.fingerprints import Fingerprints
+from mmdgcl.experiments.store import Store
 from mmdgcl.experiments.sweep.job import run_job
 from mmdgcl.experiments.sweep.run import Run
 
@@ -29,6 +35,8 @@ if os.path.exists(f"crash{slots}-{seed}"):
 if slots == 3:
     sys.exit("mmdgcl: error: Too few slots.\\ntorch.errors.ChildFailedError: ")
 record = {"version": 1, "scores": {"sha/mae": slots + 2 * seed}}
+if slots > 100:
+    record["draws"] = {"sha/mae": [slots + 2 * seed + (n - 249.5) / 49.9 for n in range(500)]}
 config.with_suffix(".json").write_text(json.dumps(record))
 """
 
@@ -93,23 +101,71 @@ def test_failures_are_marked_and_only_they_run_again(site, capsys):
     assert "tiny, seed 1: failed: Too few slots. See " in capsys.readouterr().err
 
 
-def test_a_run_is_redone_only_as_far_as_its_inputs_changed(site):
-    def names(**options):
-        (cell,) = Sweep.load(["tiny.py"], options).cells()
-        run = Run(cell.cfg, None, site, Fingerprints(site))
-        return run.folder.name, run.result.name
+def test_rows_get_bootstrap_intervals_and_a_paired_one_between_them(site, capsys):
+    Path("stand_in.py").write_text(STAND_IN)
+    other_images = {"model.memory.slots": 102, "test_dataloader.domains.sha.split": "train"}
+    rows = dict(a={"model.memory.slots": 110}, b={"model.memory.slots": 111}, c=other_images)
+    command = ["sweep", write_sweep(rows=rows), "--via", f"{sys.executable} stand_in.py"]
+    assert main([*command, "--versus", "b"]) == 0
+    out, err = capsys.readouterr()
+    # The draws are spread evenly over 10 around the score, and alike in every row.
+    assert "| a | 110.0 [105.2, 114.8] |" in out
+    assert out.strip().endswith("| less b | sha/mae |\n|---|---|\n| a | -1.0 [-1.0, -1.0] |")
+    cell = table_of(next(site.glob("work_dirs/sweeps/*.csv")))["c", "sha/mae"]
+    assert (float(cell["difference"]), cell["difference_low"]) == (-9, "")
+    assert "Ran 3 of 3 runs; 0 failed." in err and "Skipped the test set qnrf. No images" in err
+    assert main([*command, "--rows", "a", "b"]) == 0
+    assert "skipped 1 not asked for; skipped 2 finished before" in capsys.readouterr().err
 
-    folder, result = names()
-    assert names(**{"model.memory.slots": 16, "log_level": "ERROR"}) == (folder, result)
-    assert names(**{"model.memory.slots": 8})[0] != folder
+
+def test_sigterm_stops_the_job_and_what_it_started_and_marks_no_failure(site):
+    hold = "with filelock.FileLock('held'): open('up', 'w'); time.sleep(90)"
+    Path("hold.py").write_text(f"import filelock, time\n{hold}")
+    Path("wrapper.sh").write_text(f"{sys.executable} hold.py\ntrue\n")
+
+    def terminate():
+        for _ in range(3000):
+            if Path("up").exists():
+                return os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(0.02)
+
+    threading.Thread(target=terminate, daemon=True).start()
+    assert main(["sweep", "tiny.py", "--via", "sh wrapper.sh"]) == 128 + signal.SIGTERM
+    with FileLock("held", timeout=10):
+        assert not list(site.glob("work_dirs/sweeps/*/job-*.json"))
+
+
+def names(**options):
+    (cell,) = Sweep.load(["tiny.py"], options).cells()
+    run = Run(cell.cfg, None, Store(Path("runs")))
+    return run.folder.name, run.result.name
+
+
+def test_a_new_test_set_only_tests_again(site):
+    seen = [names()]
+    assert names(**{"model.memory.slots": 16, "log_level": "ERROR"}) == seen[0]
+    assert names(**{"model.memory.slots": 8})[0] != seen[0][0]
     write_shanghaitech(site, "test", 1, "part_B")
-    (site / "UCF-QNRF_ECCV18").mkdir()
-    folder, result = names()
-    write_scene(site / "UCF-QNRF_ECCV18/Test/img_0001.jpg", 0, 1)
-    assert names()[0] == folder and names()[1] != result
-    labels = site / "ShanghaiTech/part_A/train_data/ground-truth/GT_IMG_1.mat"
-    labels.write_bytes(labels.read_bytes()[:-1] + b"\x01")
-    assert names()[0] != folder
+    seen.append(names())
+    np.savetxt("mine/0.txt", write_scene(site / "mine/0.jpg", 0, 3))
+    Path("mine/loop").symlink_to(".")
+    with open("tiny.py", "a") as config:
+        config.write("\nroot = 'mine'\nmine = dict(type='PointsDataset', data_root=root)\n")
+        config.write("test_dataloader['domains']['mine'] = mine\n")
+    seen.append(names())
+    folders, results = zip(*seen, strict=True)
+    assert len(set(folders)) == 1 and len(set(results)) == 3
+
+
+def test_changed_labels_train_again_wherever_they_lie(site):
+    for n in range(2):
+        write_scene(site / f"photos/{n}.jpg", n, 1)
+    dataset = dict(_delete_=True, type="PointsDataset", data_root="photos", labels="../heads.csv")
+    folders = set()
+    for x, ending in ((5, ""), (5, "\n"), (6, "")):
+        Path("heads.csv").write_text(f"image,x,y\n0.jpg,{x},50\n1.jpg,80,60\n{ending}")
+        folders.add(names(**{"train_dataloader.dataset": dataset})[0])
+    assert len(folders) == 2
 
 
 def test_options_reach_every_row_that_has_the_part(site):
@@ -139,7 +195,7 @@ def test_mistakes_show_before_anything_runs(site, section, arguments, message):
 
 def prepared(config, site, **options):
     (cell,) = Sweep.load([config], options).cells()
-    run = Run(cell.cfg, 3, site / "runs", Fingerprints(site / "runs"))
+    run = Run(cell.cfg, 3, Store(site / "runs"))
     run.prepare()
     return run
 
@@ -154,6 +210,9 @@ def test_a_job_tests_the_best_checkpoint_and_trains_only_once(site):
     assert record["checkpoint"].endswith(f"best_sha_mae_epoch_{best['step']}.pth")
     shares = [row["masked_share"] for row in logged if row.get("epoch") == 2]
     assert record["scores"]["train/masked_share"] == fmean(shares)
+    # A sample of two images holds one twice, or both: the mean of its extremes is the score.
+    draws = record["draws"]["sha/mae"]
+    assert (min(draws) + max(draws)) / 2 == pytest.approx(record["scores"]["sha/mae"], abs=2e-3)
 
     trained = Path(record["checkpoint"]).stat().st_mtime_ns
     again = prepared("tiny.py", site, test_evaluator=[dict(type="PatchMetric")])
@@ -164,13 +223,14 @@ def test_a_job_tests_the_best_checkpoint_and_trains_only_once(site):
 
 
 def test_a_continual_job_gives_the_papers_derived_figures(site):
-    tiny_continual(site, {"train_cfg.max_epochs": 1}).dump("continual.py")
+    options = {"train_cfg.max_epochs": 1}
+    tiny_continual(site, options).dump("continual.py")
     run = prepared("continual.py", site)
     run_job(run.config)
     scores = run.record()["scores"]
     source, plain, ewc = (scores[f"{stage}/day/all"] for stage in ("source", "plain", "ewc"))
     assert scores["plain/increase/all"] == pytest.approx(100 * (plain / source - 1))
-    assert scores["ewc/improvement/all"] == plain - ewc
+    assert scores["ewc/improvement/all"] == pytest.approx(plain - ewc)
 
 
 def test_two_processes_through_the_launcher(site):

@@ -1,6 +1,5 @@
 """A stage's scores, and the files that keep them."""
 
-import json
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,12 +11,9 @@ from mmengine import dist
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmdgcl.errors import InputError
-from mmdgcl.evaluation.resampling import resampled
+from mmdgcl.experiments.store import read_record, write_record
 from mmdgcl.functional.metrics.resampling import draw_images
-from mmdgcl.io.atomic import atomic_path
 
-VERSION = 1
 HISTORY = "history.json"
 
 
@@ -35,53 +31,71 @@ class StageResult:
 
     @property
     def scores(self) -> dict[str, float]:
+        """The last scores."""
         return self.history[-1]
 
     @classmethod
     def read(cls, folder: Path, checkpoint: str = "") -> "StageResult":
-        path = folder / HISTORY
-        if not path.is_file():
-            return cls(checkpoint, [])
-        try:
-            record = json.loads(path.read_text())
-            if record["version"] == VERSION:
-                return cls(checkpoint, record["history"], record.get("draws", {}))
-        except (ValueError, KeyError, TypeError):
-            pass
-        raise InputError(f"{path} is damaged or of another version; delete {folder} to redo it.")
+        """Read a stage's scores so far."""
+        record = read_record(folder / HISTORY, "history")
+        return cls(checkpoint, record.get("history", []), record.get("draws", {}))
 
 
-class HistoryHook(Hook):
+def plain_scores(metrics: Mapping[str, Any]) -> dict[str, float]:
+    """Return a loop's numbers without their own intervals, which cannot be averaged or paired."""
+    ends = {f"{key}_{end}" for key in metrics for end in ("low", "high")}
+    return {k: float(v) for k, v in metrics.items() if isinstance(v, Real) and k not in ends}
+
+
+class BootstrapHook(Hook):
+    """Gives each domain's scores on bootstrap samples of its images, the same for every model."""
+
+    def __init__(self) -> None:
+        self._results: dict[str, list[tuple[Any, list]]] = {}
+
+    def keep_results(self, loop: Any, batch_idx: int) -> None:
+        """Keep a domain's results at its last batch, before its metrics forget them."""
+        if hasattr(loop, "domain") and batch_idx + 1 == len(loop.dataloader):
+            images = len(loop.dataloader.dataset)
+            self._results[loop.domain] = [
+                (metric, dist.collect_results(metric.results, images, metric.collect_device))
+                for metric in loop.evaluator.metrics
+            ]
+
+    def after_test_iter(self, runner: Runner, batch_idx: int, *_: Any, **__: Any) -> None:
+        self.keep_results(runner.test_loop, batch_idx)
+
+    def draws(self) -> dict[str, list[float]]:
+        """Return the samples of each `DOMAIN/metric` that has them, on the first process."""
+        draws = {}
+        for domain, kept in self._results.items():
+            for metric, results in kept:
+                if results and hasattr(metric, "resample"):
+                    counts = draw_images(len(results), zlib.crc32(domain.encode(errors="replace")))
+                    prefix = "/".join(filter(None, (domain, metric.prefix)))
+                    for key, found in metric.resample(results, counts).items():
+                        draws[f"{prefix}/{key}"] = found.round(3).tolist()
+        return draws
+
+
+class HistoryHook(BootstrapHook):
     """Keeps each validation's scores on disk, through interruptions; or a test's, as of `epoch`."""
 
     def __init__(self, folder: Path, error: str, epoch: float = 0.0) -> None:
+        super().__init__()
         self.folder, self.error, self.epoch = folder, error, epoch
         self.history = StageResult.read(folder).history
-        self.draws: dict[str, list[float]] = {}
 
     @staticmethod
     def _epoch(runner: Runner) -> float:
         return runner.iter / len(runner.train_dataloader)
 
-    def _resample(self, loop: Any, batch_idx: int) -> None:
-        """At a domain's last batch, before its metrics forget their results."""
-        if not hasattr(loop, "domain") or batch_idx + 1 < len(loop.dataloader):
-            return
-        images = len(loop.dataloader.dataset)
-        counts = draw_images(images, zlib.crc32(loop.domain.encode(errors="replace")))
-        for metric in loop.evaluator.metrics:
-            results = dist.collect_results(metric.results, images, metric.collect_device)
-            found = resampled(metric, results, self.error, counts) if results else None
-            if found is not None:
-                self.draws[loop.domain] = found.round(3).tolist()
-
     def _record(self, epoch: float, metrics: Mapping[str, Any] | None) -> None:
-        numbers = {k: float(v) for k, v in (metrics or {}).items() if isinstance(v, Real)}
-        self.history.append({"epoch": epoch, **numbers})
+        self.history.append({"epoch": epoch, **plain_scores(metrics or {})})
         if dist.is_main_process():
-            record = dict(version=VERSION, history=self.history, draws=self.draws)
-            with atomic_path(self.folder / HISTORY) as partial:
-                partial.write_text(json.dumps(record))
+            every = self.draws()
+            draws = {d: every[key] for d in self._results if (key := f"{d}/{self.error}") in every}
+            write_record(self.folder / HISTORY, None, history=self.history, draws=draws)
 
     def before_train(self, runner: Runner) -> None:
         self.history = [row for row in self.history if row["epoch"] <= self._epoch(runner)]
@@ -91,10 +105,7 @@ class HistoryHook(Hook):
 
     def after_val_iter(self, runner: Runner, batch_idx: int, *_: Any, **__: Any) -> None:
         if runner.iter == runner.max_iters:
-            self._resample(runner.val_loop, batch_idx)
-
-    def after_test_iter(self, runner: Runner, batch_idx: int, *_: Any, **__: Any) -> None:
-        self._resample(runner.test_loop, batch_idx)
+            self.keep_results(runner.val_loop, batch_idx)
 
     def after_val_epoch(self, runner: Runner, metrics: dict | None = None) -> None:
         self._record(self._epoch(runner), metrics)

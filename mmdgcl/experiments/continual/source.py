@@ -1,26 +1,26 @@
 """A source model that the user has trained already, with MMDetection or with this package."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine import dist
+from mmengine.config import Config
 
-from mmdgcl import compat
-from mmdgcl.apis.continual_stages import digest, exists_for_all
-from mmdgcl.checkpoint.description import describe
+from mmdgcl.checkpoint.description import check_description, describe, stored_classes
+from mmdgcl.checkpoint.models import build_model
 from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
-from mmdgcl.checkpoint.weights import BUNDLED, BUNDLED_PATH, load_state, read_weights
+from mmdgcl.checkpoint.ready import BUNDLED, is_ready, weights_path
+from mmdgcl.checkpoint.weights import load_state, misfit, read_weights
 from mmdgcl.engine.config import load_config
+from mmdgcl.engine.stored_model import use_for_training
 from mmdgcl.errors import InputError
 from mmdgcl.experiments.continual.plan import Plan
-from mmdgcl.io.atomic import atomic_path
+from mmdgcl.experiments.continual.stages import save_weights
+from mmdgcl.experiments.store import digest
 from mmdgcl.io.class_names import require_class
 from mmdgcl.io.digests import file_digest
 from mmdgcl.models.detection.classes import class_count, for_fine_tuning, keep_classes
-from mmdgcl.registry import MODELS
 from mmdgcl.tasks import is_counter
 
 _KEYS = ("checkpoint", "config", "snapshot", "classes", "class_names")
@@ -31,14 +31,35 @@ def _names(value: Sequence[str] | str) -> list[str]:
 
 
 def _class_names(source: Mapping[str, Any], meta: dict, count: int) -> list[str]:
-    stored = {**(meta.get(DESCRIPTION_KEY) or {}), **(meta.get("dataset_meta") or {})}
-    names = _names(source.get("class_names") or stored.get("classes") or meta.get("CLASSES") or ())
+    names = _names(source.get("class_names") or stored_classes(meta) or ())
     if len(names) != count:
         raise InputError(
             f"{source['checkpoint']} names {len(names)} classes, and the model has {count}. Give "
             "its config with --source-config, or list its classes as continual.source.class_names."
         )
     return names
+
+
+def _own_model(plan: Plan, source: Mapping[str, Any], checkpoint: dict) -> dict | None:
+    """The model that the source brings along, unless the plan's will do."""
+    if source.get("config"):
+        theirs = load_config(source["config"])
+        if "model" not in theirs:
+            raise InputError(f"{source['config']} has no `model`; give the checkpoint's config.")
+        return {"_scope_": theirs.get("default_scope") or "mmdet", **theirs.model}
+    name, described = source["checkpoint"], checkpoint["meta"].get(DESCRIPTION_KEY)
+    if not described:
+        return None
+    # A ready detector's anchors may differ from the config's even where its weights fit.
+    if name == BUNDLED or not is_ready(name):
+        # As each stage's Runner will complete it.
+        stage = Config(dict(model=plan.base.model, load_from=str(weights_path(name))))
+        use_for_training(stage)
+        model = build_model(stage.model, plan.base.get("default_scope"))
+        if not misfit(model.state_dict(), checkpoint["state_dict"]):
+            return None
+    check_description(described, str(name))
+    return {"_scope_": described["scope"], **described["model"]}
 
 
 def adopt_source(plan: Plan, work_dir: Path) -> str:
@@ -49,19 +70,19 @@ def adopt_source(plan: Plan, work_dir: Path) -> str:
             f"continual.source has {list(source)}; it needs `checkpoint` (--source-checkpoint), "
             f"and may have {', '.join(_KEYS[1:])}."
         )
-    # The bundled counter by its file, so that stages notice when an upgrade replaces it.
-    given = source["checkpoint"]
-    path = str(BUNDLED_PATH if given == BUNDLED else Path(given).expanduser())
-    checkpoint = read_weights(path)
-    if source.get("config"):
-        theirs = load_config(source["config"])
-        if "model" not in theirs:
-            raise InputError(f"{source['config']} has no `model`; give the checkpoint's config.")
-        plan.base.model = {"_scope_": theirs.get("default_scope") or "mmdet", **theirs.model}
-    if is_counter(plan.base.model):
+    # A ready model by its file, so that stages notice when an upgrade replaces it.
+    path = str(weights_path(source["checkpoint"]))
+    checkpoint, counts = read_weights(path), is_counter(plan.base.model)
+    plan.base.model = _own_model(plan, source, checkpoint) or plan.base.model
+    if is_counter(plan.base.model) != counts:
+        theirs, ours = ("detector", "counter") if counts else ("counter", "detector")
+        raise InputError(
+            f"{source['checkpoint']} is a {theirs}, and the config trains a {ours}. Use "
+            f"continual/{theirs} as the config."
+        )
+    if counts:
         return path
 
-    compat.install()
     names = _class_names(source, checkpoint["meta"], class_count(plan.base.model))
     wanted = _names(source.get("classes") or ())
     kept = sorted({require_class(name, names, path, "name one of those") for name in wanted})
@@ -73,15 +94,14 @@ def adopt_source(plan: Plan, work_dir: Path) -> str:
         return path
 
     cut = work_dir / f"classes-{digest([file_digest(path), whole, kept])[:10]}.pth"
-    if not exists_for_all(cut):
-        state = checkpoint["state_dict"]
+    # The first process's answer, so that all take the same branch.
+    exists = [cut.is_file()]
+    dist.broadcast_object_list(exists)
+    if not exists[0]:
+        state, scope = checkpoint["state_dict"], plan.base.get("default_scope")
         # The whole model first, so that a checkpoint of another model is refused as such.
-        load_state(MODELS.build(copy.deepcopy(whole)), state, path)
-        shapes = MODELS.build(copy.deepcopy(plan.base.model)).state_dict()
-        state = keep_classes(state, shapes, kept, len(names))
+        load_state(build_model(whole, scope), state, path)
+        shapes = build_model(plan.base.model, scope).state_dict()
         meta = {DESCRIPTION_KEY: describe(plan.base.model, classes=classes)}
-        if dist.is_main_process():
-            with atomic_path(cut) as partial, partial.open("wb") as file:
-                torch.save({"state_dict": state, "meta": meta}, file)
-        dist.barrier()
+        save_weights(cut, keep_classes(state, shapes, kept, len(names)), meta)
     return str(cut)

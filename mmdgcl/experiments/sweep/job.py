@@ -2,18 +2,23 @@
 
 import json
 import os
-import uuid
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from mmengine import dist
 from mmengine.config import Config
 
-from mmdgcl.apis import runs
-from mmdgcl.compat import config_text
+from mmdgcl.compat.launch import require_usable_gpus
 from mmdgcl.engine.config import load_config
-from mmdgcl.experiments.sweep.run import write_record
+from mmdgcl.engine.runner import build_runner
+from mmdgcl.engine.work_dir import METRICS
+from mmdgcl.experiments.continual.history import BootstrapHook, plain_scores
+from mmdgcl.experiments.continual.plan import PLAIN
+from mmdgcl.experiments.continual.run import run_continual
+from mmdgcl.experiments.store import write_record
+from mmdgcl.functional.metrics.forgetting import changes
 
 
 def _last_epoch_means(work_dir: Path) -> dict[str, float]:
@@ -30,45 +35,52 @@ def _last_epoch_means(work_dir: Path) -> dict[str, float]:
 
 def _train_and_test(cfg: Config) -> dict[str, Any]:
     folder = Path(cfg.work_dir)
-    # MMEngine names its logger and message hub by the second, and a finished training is quicker.
-    cfg.resume, cfg.experiment_name = True, f"train_{uuid.uuid4().hex[:8]}"
-    trained = runs.train(cfg)
+    cfg.resume = True
+    trained = build_runner(cfg)
+    trained.train()
     trained.save_checkpoint(str(folder), "final.pth", save_optimizer=False)
     chosen = [v for k, v in trained.message_hub.runtime_info.items() if k.startswith("best_ckpt")]
     checkpoint = [str(chosen[0] if chosen else folder / "final.pth")]
     del trained
     dist.broadcast_object_list(checkpoint)
-    cfg.experiment_name = f"test_{uuid.uuid4().hex[:8]}"
-    runs.test(cfg, checkpoint[0])
+    cfg.load_from, cfg.resume = checkpoint[0], False
+    tested = build_runner(cfg)
+    tested.register_hook(bootstrap := BootstrapHook())
+    tested.test()
     if not dist.is_main_process():
         return {}
-    scores = json.loads((folder / "metrics.json").read_text()) | _last_epoch_means(folder)
-    return {"checkpoint": checkpoint[0], "scores": scores}
+    scores = plain_scores(json.loads((folder / METRICS).read_text())) | _last_epoch_means(folder)
+    return dict(checkpoint=checkpoint[0], scores=scores, draws=bootstrap.draws())
 
 
 def _continual(cfg: Config) -> dict[str, Any]:
-    from mmdgcl.experiments.continual.run import run_continual
-
     result = run_continual(cfg)
-    final = {stage: seeds[0].scores for stage, seeds in result.stages.items()}
-    scores = {f"{stage}/{key}": value for stage, row in final.items() for key, value in row.items()}
-    for key, before in final["source"].items():
-        domain, _, metric = key.partition("/")
-        for method, row in final.items():
-            if domain == result.old and method != "source" and key in row:
-                if before:
-                    scores[f"{method}/increase/{metric}"] = 100 * (row[key] - before) / before
-                if method != "plain" and key in final.get("plain", {}):
-                    scores[f"{method}/improvement/{metric}"] = final["plain"][key] - row[key]
-    return {"scores": scores}
+    error, final = result.metrics[0], {name: runs[0] for name, runs in result.stages.items()}
+    scores = {
+        f"{name}/{k}": value for name, run in final.items() for k, value in run.scores.items()
+    }
+    draws = {f"{n}/{d}/{error}": each for n, run in final.items() for d, each in run.draws.items()}
+    old = [key.partition("/") for key in final["source"].scores]
+    for metric in (metric for domain, _, metric in old if domain == result.old):
+        measures = {m: changes(result.errors(m, metric), result.order) for m in result.methods}
+        for method, own in measures.items():
+            derived = {"increase": own["increase"]}
+            if method != PLAIN and PLAIN in measures:
+                derived["improvement"] = measures[PLAIN]["forgetting"] - own["forgetting"]
+            for name, [[value, *samples]] in derived.items():
+                if not np.isnan(value):
+                    scores[f"{method}/{name}/{metric}"] = value
+                    if metric == error:
+                        draws[f"{method}/{name}/{metric}"] = samples
+    return dict(scores=scores, draws=draws)
 
 
 def run_job(config: str | os.PathLike[str], launcher: str = "none") -> None:
-    """Runs a config that `Run.prepare` wrote. Under a launcher, every process calls this."""
-    config_text.install()
+    """Train and test a config that `Run.prepare` wrote. Every process calls this."""
     cfg = load_config(config)
     cfg.launcher = launcher
+    require_usable_gpus()
     record = (_continual if "continual" in cfg else _train_and_test)(cfg)
     if dist.is_main_process():
-        write_record(Path(config).with_suffix(".json"), **record)
+        write_record(Path(config).with_suffix(".json"), None, **record)
     dist.barrier()

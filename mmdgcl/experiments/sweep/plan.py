@@ -60,10 +60,20 @@ class Sweep:
     columns: Sequence[str] = ()
     paper: dict[str, Sequence[float | None]] = field(default_factory=dict)
     transpose: bool = False
+    versus: str | None = None
 
     @classmethod
     def load(cls, configs: Sequence[str], options: Mapping[str, Any] | None = None) -> "Sweep":
-        """Options that start with `sweep.` change the sweep, and the others every run."""
+        """Read a sweep.
+
+        Args:
+            configs: One config with a `sweep` section, or ordinary configs, which get a row each.
+            options: Keyed as in `--cfg-options`. Those that start with `sweep.` change the sweep,
+                and the others every run.
+
+        Raises:
+            InputError: A config is missing, or the section has a mistake.
+        """
         own = {key: value for key, value in (options or {}).items() if key.startswith("sweep.")}
         others = {key: value for key, value in (options or {}).items() if key not in own}
         cfgs = [load_config(config) for config in configs]
@@ -91,6 +101,8 @@ class Sweep:
             [self.seeds] if isinstance(self.seeds, int) else list(dict.fromkeys(self.seeds))
         )
         self.columns = [self.columns] if isinstance(self.columns, str) else self.columns
+        if self.versus is not None and self.versus not in self.rows:
+            raise InputError(f"The sweep has no {self.versus!r}. {suggest(self.versus, self.rows)}")
         for row, figures in self.paper.items():
             if len(figures) != len(self.columns):
                 raise InputError(
@@ -99,6 +111,7 @@ class Sweep:
                 )
 
     def cells(self) -> list[Cell]:
+        """Return the config of each row under each entry of `across`."""
         load = functools.cache(self._load)
         cells, unused = [], set(self.options)
         for row in self.rows:
