@@ -1,5 +1,6 @@
 """Public crowd data sets, read as they are downloaded."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ import numpy as np
 
 from mmdgcl.datasets.counting import CountingDataset, Scene
 from mmdgcl.errors import InputError, MissingDataError
+from mmdgcl.io.labels.formats import read_label_file
 from mmdgcl.io.labels.jhu import read_image_labels, read_jhu_points
 from mmdgcl.io.matlab import read_mat_points
 from mmdgcl.io.media.images import IMAGE_SUFFIXES
+from mmdgcl.io.typed_json import read_text
 from mmdgcl.registry import DATASETS
 
 
@@ -35,7 +38,7 @@ def _scenes(
         path
         for path in (images.iterdir() if images.is_dir() else [])
         if path.suffix.lower() in IMAGE_SUFFIXES
-        and path.stem.lower().removeprefix(prefix).isdecimal()
+        and path.stem.lower().removeprefix(prefix).replace("-", "").isdecimal()
     ]
     if not paths:
         raise MissingDataError(
@@ -71,6 +74,7 @@ class ShanghaiTechDataset(_PublishedCrowds):
         super().__init__(**kwargs)
 
     def load_scenes(self) -> list[Scene]:
+        """Return the split's scenes."""
         part = _child(Path(self.data_root), f"part_{self.part}", f"part_{self.part}_final")
         folder = _child(part, f"{self.split}_data")
         return _scenes(
@@ -92,6 +96,7 @@ class UCFQNRFDataset(_PublishedCrowds):
         super().__init__(**kwargs)
 
     def load_scenes(self) -> list[Scene]:
+        """Return the split's scenes."""
         root = Path(self.data_root)
         folder = _child(_child(root.parent, root.name, f"{root.name}_ECCV18"), self.split)
         layout = f"UCF-QNRF as downloaded: {self.split}/img_0001.jpg and img_0001_ann.mat"
@@ -126,6 +131,7 @@ class JHUCrowdDataset(_PublishedCrowds):
         super().__init__(holdout, **kwargs)
 
     def load_scenes(self) -> list[Scene]:
+        """Return the split's scenes."""
         root = Path(self.data_root)
         root = _child(root.parent, root.name, "jhu_crowd_v2.0", "JHU-Crowd++")
         splits = self.SPLITS if self.split == "all" else [self.split]
@@ -166,3 +172,117 @@ class JHUCrowdDataset(_PublishedCrowds):
         if lost := [number for number, row in labels.items() if row.is_of(self.domain or "")]:
             raise InputError(f"{table} lists image {lost[0]:04}, which is missing; restore it.")
         return scenes
+
+
+def nwpu_images(root: Path, split: str) -> list[Path]:
+    """Return the images that NWPU-Crowd's list of a split names, in its order.
+
+    Raises:
+        MissingDataError: The list is not there.
+        InputError: An image is missing.
+    """
+    listing = _child(root, f"{split}.txt")
+    if not listing.is_file():
+        raise MissingDataError(
+            f"{listing.absolute()}: not found. Expected NWPU-Crowd as downloaded: {split}.txt, "
+            "mats/0001.mat, and images/0001.jpg or images_part1/0001.jpg."
+        )
+    images = {path.stem: path for path in root.glob("images*/**/[!.]*.jpg")}
+    numbers = re.findall(r"(?m)^\s*([0-9]+)", read_text(listing))
+    if lost := [number for number in numbers if number not in images]:
+        raise InputError(f"{listing} lists image {lost[0]}, which is missing; unpack all parts.")
+    return [images[number] for number in numbers]
+
+
+@DATASETS.register_module()
+class NWPUCrowdDataset(_PublishedCrowds):
+    """NWPU-Crowd (Wang et al., 2020), `split` train or val. Its test labels are not public."""
+
+    def __init__(self, split: str, **kwargs: Any) -> None:
+        if split == "test":
+            raise InputError(
+                "NWPU-Crowd's test labels are not public. Score on split='val', or write the file "
+                "for its benchmark with tools/nwpu_submission.py."
+            )
+        self.split = _checked_split(split, ("train", "val"))
+        super().__init__(**kwargs)
+
+    def load_scenes(self) -> list[Scene]:
+        """Return the split's scenes."""
+        root = Path(self.data_root)
+        mats = _child(root, "mats")
+        paths = nwpu_images(root, self.split)
+        return [Scene(path, read_mat_points(mats / f"{path.stem}.mat")) for path in paths]
+
+
+@DATASETS.register_module()
+class UCFCC50Dataset(_PublishedCrowds):
+    """UCF_CC_50 (Idrees et al., CVPR 2013), for five-fold cross-validation.
+
+    Args:
+        fold: 1 to 5. No folds are published; fold k holds the images 10k - 9 to 10k.
+        split: `test` for that fold, or `train` for the other four, which `holdout` may cut again.
+    """
+
+    def __init__(self, fold: int, split: str, **kwargs: Any) -> None:
+        if fold not in range(1, 6):
+            raise InputError(f"fold={fold!r} is unknown; use 1 to 5.")
+        self.fold, self.split = fold, _checked_split(split)
+        super().__init__(**kwargs)
+
+    def load_scenes(self) -> list[Scene]:
+        """Return the split's scenes."""
+        root, layout = Path(self.data_root), "UCF_CC_50 as downloaded: 1.jpg and 1_ann.mat"
+
+        def wanted(image: Path) -> bool:
+            return ((int(image.stem) + 9) // 10 == self.fold) == (self.split == "test")
+
+        return _scenes(root, "", root, lambda stem: f"{stem}_ann.mat", layout, wanted=wanted)
+
+
+@DATASETS.register_module()
+class MallDataset(CountingDataset):
+    """Mall (Chen et al., BMVC 2012): the first 800 frames are `train`, and the rest `test`."""
+
+    HOLDOUT_BY = "last"  # Neighbouring frames are nearly one picture.
+    TRAINING_FRAMES = 800
+
+    def __init__(self, split: str, **kwargs: Any) -> None:
+        self.split = _checked_split(split)
+        super().__init__(**kwargs)
+
+    def load_scenes(self) -> list[Scene]:
+        """Return the split's scenes."""
+        root = Path(self.data_root)
+        if not (labels := _child(root, "mall_gt.mat")).is_file():
+            raise MissingDataError(
+                f"{labels.absolute()}: not found. Expected Mall as downloaded: mall_gt.mat and "
+                "frames/seq_000001.jpg."
+            )
+        frames, cut, scenes = read_label_file(labels), self.TRAINING_FRAMES, []
+        for frame in frames[:cut] if self.split == "train" else frames[cut:]:
+            if not (path := root / "frames" / (frame.image or "")).is_file():
+                raise InputError(f"{labels} labels {path}, which is missing; restore it.")
+            heads = np.array([mark.head for mark in frame.marks], np.float32)
+            scenes.append(Scene(path, heads.reshape(-1, 2)))
+        return scenes
+
+
+@DATASETS.register_module()
+class BeijingBRTDataset(_PublishedCrowds):
+    """Beijing-BRT (Ding et al., ICASSP 2018)."""
+
+    def __init__(self, split: str, **kwargs: Any) -> None:
+        self.split = _checked_split(split)
+        super().__init__(**kwargs)
+
+    def load_scenes(self) -> list[Scene]:
+        """Return the split's scenes."""
+        folder = _child(Path(self.data_root), self.split)
+        return _scenes(
+            _child(folder, "frame"),
+            "",
+            _child(folder, "ground_truth"),
+            lambda stem: f"{stem}.mat",
+            f"Beijing-BRT as downloaded: {self.split}/frame/*.jpg and ground_truth/*.mat",
+        )

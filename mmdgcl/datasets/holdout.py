@@ -55,7 +55,8 @@ class HoldoutDataset(BaseDataset):
     def _own_part(self, infos: list[dict[str, Any]]) -> list[dict[str, Any]]:
         if not self.holdout:
             return infos
-        split = {"by": self.HOLDOUT_BY} | {k: v for k, v in self.holdout.items() if v is not None}
+        split: dict[str, Any] = {"by": self.HOLDOUT_BY}
+        split |= {key: value for key, value in self.holdout.items() if value is not None}
         part, val_list, train_list = (split.pop(k, None) for k in ("part", *_KEYS[-2:]))
         paths, everything = [info["img_path"] for info in infos], set(range(len(infos)))
         train = _listed(paths, train_list) if train_list else None

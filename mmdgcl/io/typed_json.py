@@ -15,11 +15,17 @@ Pixels = Annotated[int, msgspec.Meta(ge=0, le=10**7)]
 
 
 def check_size(path: Path) -> None:
+    """Raise `InputError` if a file is larger than labels may be."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path}: larger than {MAX_FILE_BYTES / 2**30:g} GiB; split it.")
 
 
 def read_text(path: Path) -> str:
+    """Read a UTF-8 file.
+
+    Raises:
+        InputError: It is too large, or not UTF-8.
+    """
     check_size(path)
     try:
         return path.read_text(encoding="utf-8-sig")

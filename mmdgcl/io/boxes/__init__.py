@@ -20,6 +20,8 @@ MAX_COORDINATE = 1e7
 
 @dataclass(frozen=True)
 class Truth:
+    """The ground truth boxes of a data set."""
+
     ids: Sequence[ImageId]  # (I,)
     names: Sequence[str]  # (I,) paths below the folder of images
     sizes_hw: np.ndarray  # (I, 2), 0 where unknown
@@ -34,7 +36,7 @@ class Truth:
     category_ids: Sequence[int] = field(default=())
 
     def people(self, name: str = PERSON) -> "Truth":
-        """The boxes of one class, and the regions that are to be ignored beside it."""
+        """Return the boxes of one class, and the regions that are to be ignored beside it."""
         wanted = np.array([class_key(c) == class_key(name) for c in self.classes], bool)[self.label]
         region = np.array([is_ignore_region(c) for c in self.classes], bool)[self.label]
         keep = wanted | region
@@ -51,13 +53,15 @@ class Truth:
         )
 
     def labelled_classes(self) -> list[str]:
-        """The classes with a box; in a file without any, those that it lists."""
+        """Return the classes with a box; in a file without any, those that it lists."""
         used = [self.classes[i] for i in np.unique(self.label[~self.ignore])]
         return [name for name in used if class_key(name) != IGNORE_REGION] or list(self.classes)
 
 
 @dataclass(frozen=True)
 class Detections:
+    """A detector's boxes and scores on the images of a `Truth`."""
+
     image: np.ndarray  # (D,) index into the truth's images
     xywh: np.ndarray  # (D, 4)
     score: np.ndarray  # (D,)
@@ -67,20 +71,23 @@ class Detections:
 
 
 def box_array(boxes: Iterable[Sequence[float]]) -> np.ndarray:
+    """Return boxes as one (N, 4) array."""
     return np.fromiter(chain.from_iterable(boxes), np.float64).reshape(-1, 4)
 
 
 def owners(counts: Iterable[int]) -> np.ndarray:
-    """For items listed group by group, the index of each one's group."""
+    """Return the index of each item's group, for items listed group by group."""
     sizes = np.fromiter(counts, np.intp)
     return np.repeat(np.arange(len(sizes)), sizes)
 
 
 def to_xyxy(xywh: np.ndarray) -> np.ndarray:
+    """Convert x, y, width and height to two corners."""
     return np.concatenate([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]], axis=1)
 
 
 def to_xywh(xyxy: np.ndarray) -> np.ndarray:
+    """Convert two corners to x, y, width and height."""
     return np.concatenate([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]], axis=1)
 
 
@@ -103,7 +110,7 @@ def check_boxes(xywh: np.ndarray, source: object, image_of: Callable[[int], obje
 
 
 def checked(truth: Truth, source: object) -> Truth:
-    """The checks that every reader of labels ends with."""
+    """Return `truth` if it has images, distinct ids and sound boxes; else raise `InputError`."""
     if not truth.ids:
         raise InputError(f"{source}: lists no images; is it the right file, and whole?")
     image_id, times = Counter(map(str, truth.ids)).most_common(1)[0]
@@ -113,6 +120,6 @@ def checked(truth: Truth, source: object) -> Truth:
     if not (good := np.isfinite(truth.height) & np.isfinite(truth.visibility)).all():
         raise InputError(
             f"{source}: a box on image {truth.names[truth.image[good.argmin()]]!r} has a height or "
-            "visibility that is not finite; mend it."
+            "visibility that is not finite; fix it."
         )
     return truth

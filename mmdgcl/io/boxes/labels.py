@@ -205,7 +205,7 @@ def _own_name(entry: ImageLabels, root: Path) -> str:
 
 
 def _gather(
-    sized: list[tuple[ImageLabels, tuple[int, int] | None]], source: Path, meaning: Meaning
+    sized: Sequence[tuple[ImageLabels, tuple[int, int] | None]], source: Path, meaning: Meaning
 ) -> Truth:
     """Join the entries, each scaled to the size that comes with it."""
     entries = [entry for entry, _ in sized]

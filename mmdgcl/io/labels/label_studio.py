@@ -110,7 +110,9 @@ def _recognises(file: Document) -> bool:
     is_full = file.has("data", "annotations") or file.has("data", "completions")
     sized = (b'"original_width"' in bytes(value) for value in file.first.values())
     is_min = file.has("annotation_id") or (file.has("id") and any(sized))
-    return is_full or (file.is_list and (is_min or file.has("id", "image")))
+    # JSON-MIN says little of a task that was skipped.
+    is_min = is_min or (file.has("id", "image") and not file.has("annotations"))
+    return is_full or (file.is_list and is_min)
 
 
 FORMAT = Format("Label Studio JSON", _recognises, _read)

@@ -28,7 +28,7 @@ def _row(line: str) -> list[float] | None:
 
 
 def _read(file: Document) -> list[ImageLabels]:
-    rows = []
+    rows: list[list[float]] = []
     for number, line in enumerate(file.text.split("\n"), 1):
         if not _FIELD.search(line) or line.lstrip().startswith("#"):
             continue

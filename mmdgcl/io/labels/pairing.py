@@ -143,14 +143,14 @@ def pair(scan: LabelledFolder, folder: Path, files: Entries, unlabelled_is_empty
 
     unlabelled = [image for image in scan.images if image not in paired and image not in broken]
     # A read-me is no fault; but while images lack labels, a file that will not open may be why.
-    suspects = [file for file, error in strays.items() if not isinstance(error, NotLabelsError)]
+    suspects = [file for file, cause in strays.items() if not isinstance(cause, NotLabelsError)]
     if not (paired or unlabelled_is_empty):
         suspects = suspects or list(strays)
-    for file, error in strays.items():
+    for file, cause in strays.items():
         if unlabelled and file in suspects:
-            scan.faults.append(str(error))
+            scan.faults.append(str(cause))
         else:
-            scan.notes.append(f"Skipped {error}")
+            scan.notes.append(f"Skipped {cause}")
             scan.skipped.add(file, "unreadable" if file in suspects else "without labels")
     if unlabelled_is_empty and not suspects:
         paired |= {image: [ImageLabels(image)] for image in unlabelled}

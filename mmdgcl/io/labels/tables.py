@@ -108,7 +108,9 @@ def _entries(file: Document, layout: _Layout, rows: list[Row]) -> list[ImageLabe
 
     listed = dict.fromkeys(row[columns["image"]] for _, row in rows) if named else [None]
     images = {name: ImageLabels(file.path, name, units="assumed") for name in listed}
-    is_box = "w" in values and "x" in values and not layout.centred
+    # Fractions beside a width and a height are YOLO's centres, unless the user says otherwise.
+    centred = (layout.centred or file.meaning.units == "fractions") and not file.meaning.layout
+    is_box = "w" in values and "x" in values and not centred
     for i, ((_, row), owner) in enumerate(zip(marked, owners, strict=True)):
         labels = images[owner]
         labels.marks.append(_mark(values, i, is_box))
@@ -182,7 +184,9 @@ def _header_layout(separator: str, number: int, cells: list[str]) -> _Layout | N
     if {"x0", "x1"} <= set(words):
         words = [{"x1": "x2", "y1": "y2"}.get(word, word) for word in words]
     if {"x", "y"} <= set(words):
-        words = ["" if word in ("row", "col", "column") else word for word in words]
+        # These outrank their look-alikes, such as ImageJ's X(pixel).
+        axes = _HEADERS["x"].fullmatch, _HEADERS["y"].fullmatch
+        words = [w if len(w) == 1 or not any(is_axis(w) for is_axis in axes) else "" for w in words]
     found = {
         role: [i for i, word in enumerate(words) if pattern.fullmatch(word)]
         for role, pattern in _HEADERS.items()

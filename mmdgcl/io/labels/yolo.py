@@ -14,7 +14,10 @@ from mmdgcl.io.labels.marks import ImageLabels, Mark, mean_point, shape_marks
 from mmdgcl.io.typed_json import read_text
 
 # Where LabelImg, Label Studio, Darknet, CVAT, Roboflow and makesense keep the classes' names.
-NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "labels.txt")
+NAME_FILES = (
+    *("classes.txt", "obj.names", "_darknet.labels", "labels.txt", "names.txt"),
+    *("class_names.txt", "predefined_classes.txt"),
+)
 _LEVELS_UP = 5
 _MAX_CLASSES = 100_000
 # A full-body box may cross the border; pixels are far beyond.
@@ -83,7 +86,8 @@ def _mark(name: str, values: list[float], step: int | None) -> Mark | None:
         points = list(zip(values[::2], values[1::2], strict=False))
         return None if len(values) % 2 else shape_marks(name, "polygon", points)[0]
     x, y, width, height = values[:4]
-    if min(width, height) < 0 or len(rest) % (step := step or 2):
+    step = step or 2
+    if min(width, height) < 0 or len(rest) % step:
         return None
     keypoints = [rest[i : i + step] for i in range(0, len(rest), step)]
     # One keypoint is the head; of COCO's 17, the first five are.
@@ -113,7 +117,7 @@ def _find_names(labels: Path) -> _Names:
 
 
 def _has_names(path: Path) -> bool:
-    return path.is_file() and bool(re.search(rb"(?m)^(\xef\xbb\xbf)?names *:", path.read_bytes()))
+    return path.is_file() and bool(re.search(rb"(?m)^\S{0,3}names\W? *:", path.read_bytes()))
 
 
 def _from_yaml(path: Path) -> _Names:
