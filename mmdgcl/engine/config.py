@@ -86,7 +86,7 @@ def load_config(
         if error.filename and Path(error.filename).is_relative_to(CONFIG_ROOT):
             _find(Path(error.filename).relative_to(CONFIG_ROOT))  # Raises, with a suggestion.
         raise
-    except (SyntaxError, NameError, UnicodeError) as error:
+    except (SyntaxError, NameError, KeyError, UnicodeError) as error:
         raise InputError(f"{path} or one of its bases has a mistake: {error}; fix it.") from error
     apply_options(cfg, options or {}, check)
     if cfg.get("work_dir") is None:

@@ -1,6 +1,7 @@
 """Validation and test loops that score each of several domains on its own."""
 
 import copy
+import numbers
 from typing import Any
 
 import torch
@@ -14,15 +15,27 @@ from mmdgcl.accel.hardware import autocast
 from mmdgcl.engine.loaders import build_domains
 from mmdgcl.errors import InputError
 from mmdgcl.evaluation.domains import bind_evaluator
+from mmdgcl.evaluation.resampling import with_intervals
 from mmdgcl.registry import LOOPS
 
 
+def _cell(row: dict[str, Any], key: str) -> str:
+    if not isinstance(row.get(key), numbers.Real):
+        return "-"
+    has_ends = f"{key}_low" in row
+    return f"{row[key]:.2f}" + (
+        f" [{row[key + '_low']:.2f}, {row[key + '_high']:.2f}]" if has_ends else ""
+    )
+
+
 def _table(scores: dict[str, dict[str, Any]], sizes: dict[str, int]) -> str:
-    columns = list(dict.fromkeys(key for row in scores.values() for key in row))
-    table = Table("domain", "images", *columns)
+    keys = dict.fromkeys(key for row in scores.values() for key in row)
+    ends = {f"{key}_{end}" for key in keys for end in ("low", "high")}
+    columns = [key for key in keys if key not in ends]
+    caption = "In brackets: 95% bootstrap intervals" if ends & keys.keys() else None
+    table = Table("domain", "images", *columns, caption=caption)
     for domain, row in scores.items():
-        cells = (f"{row[key]:.2f}" if row.get(key) is not None else "-" for key in columns)
-        table.add_row(domain, str(sizes[domain]), *cells)
+        table.add_row(domain, str(sizes[domain]), *(_cell(row, key) for key in columns))
     console = Console(width=240, markup=False, color_system=None)
     with console.capture() as capture:
         console.print(table)
@@ -71,6 +84,9 @@ class _DomainLoop(BaseLoop):
     def evaluator(self) -> Any:
         return self.evaluators[self.domain]
 
+    def score(self, size: int) -> dict[str, Any]:
+        return self.evaluator.evaluate(size)
+
     def run(self) -> dict[str, Any]:
         runner, mode = self.runner, self.MODE
         runner.call_hook(f"before_{mode}")
@@ -84,7 +100,7 @@ class _DomainLoop(BaseLoop):
             for index, batch in enumerate(self.dataloader):
                 self.run_iter(index, batch)
             sizes[self.domain] = len(self.dataloader.dataset)
-            scores[self.domain] = self.evaluator.evaluate(sizes[self.domain])
+            scores[self.domain] = self.score(sizes[self.domain])
         metrics = {f"{name}/{k}": value for name, row in scores.items() for k, value in row.items()}
         runner.call_hook(f"after_{mode}_epoch", metrics=metrics)
         for name, why in self.skipped.items():
@@ -105,9 +121,16 @@ class _DomainLoop(BaseLoop):
 
 @LOOPS.register_module()
 class DomainValLoop(_DomainLoop):
+    """Scores each set in `val_dataloader.domains`."""
+
     MODE = "val"
 
 
 @LOOPS.register_module()
 class DomainTestLoop(_DomainLoop):
+    """Scores each set in `test_dataloader.domains`, with intervals as `KEY_low` and `KEY_high`."""
+
     MODE = "test"
+
+    def score(self, size: int) -> dict[str, Any]:
+        return with_intervals(self.evaluator, size)

@@ -27,7 +27,7 @@ from mmdgcl import compat, tasks
 from mmdgcl.accel import optimize
 from mmdgcl.checkpoint.description import describe_config, stored_classes
 from mmdgcl.checkpoint.reading import guarding_mmengine
-from mmdgcl.checkpoint.weights import load_state, read_weights
+from mmdgcl.checkpoint.weights import load_state, misfit, read_weights
 from mmdgcl.compat.launch import choose_device, init_process_group, worker_context
 from mmdgcl.compat.patching import without_telemetry
 from mmdgcl.config_tree import parts, type_name
@@ -294,6 +294,8 @@ class Runner(mmengine.runner.Runner):
         if not kept or None in kept or len(kept) >= len(known):
             return
         state, shapes = checkpoint["state_dict"], self.bare_model.state_dict()
+        if not misfit(shapes, state):
+            return
         # Otherwise it is another model, which `load_state` reports.
         with suppress(InputError):
             checkpoint["state_dict"] = keep_classes(state, shapes, kept, len(known))

@@ -43,7 +43,7 @@ def _extends(stored: Any, model: Any) -> bool:
 def _checked_model(stored: Any, source: str) -> dict[str, Any]:
     # Built once under guard, since the Runner trusts its config.
     build_described(stored, source)
-    return {**buildable(stored)["model"], "_scope_": stored["scope"]}
+    return {"_scope_": stored["scope"], **buildable(stored)["model"]}
 
 
 def _use_pipeline(cfg: Config, stored: dict[str, Any], source: str) -> None:
@@ -55,7 +55,7 @@ def _use_pipeline(cfg: Config, stored: dict[str, Any], source: str) -> None:
     steps = [step for step in stored.get("test_pipeline") or () if not is_own(step)]
     with building(stored, source):
         Compose(copy.deepcopy(steps))
-    steps = [{**step, "_scope_": stored["scope"]} for step in steps]
+    steps = [{"_scope_": stored["scope"], **step} for step in steps]
     for part in list(parts(cfg.test_dataloader)) if steps else ():
         if part.get("pipeline"):
             first, *rest = filter(is_own, part["pipeline"])

@@ -140,9 +140,13 @@ def test_two_jobs_cannot_train_in_one_folder(config, tmp_path, monkeypatch):
     with ThreadPoolExecutor(1) as other_job:
         claim = work_dir.claimed(tmp_path)
         other_job.submit(claim.__enter__).result()
+        (tmp_path / "vgg16_sha.py").write_text("the running job's")
         with pytest.raises(InputError, match="Another job"):
             runs.train(config(tmp_path))
+        assert (tmp_path / "vgg16_sha.py").read_text() == "the running job's"
         other_job.submit(claim.__exit__, None, None, None).result()
+    runs.train(config(tmp_path, **{"train_cfg.max_epochs": 1}))
+    assert "max_epochs=1" in (tmp_path / "vgg16_sha.py").read_text()
 
 
 def test_a_mistyped_best_score_is_named(config, tmp_path):
