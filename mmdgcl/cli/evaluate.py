@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 import sys
+from pathlib import Path
 from typing import Any
 
 from mmdgcl.errors import InputError
@@ -128,9 +129,18 @@ def run(args: argparse.Namespace) -> None:
         if several:
             Console().print(reports.difference_table(detectors))
     if args.plot:
-        save_figure(miss_rate_figure(detectors if several else first), args.plot)
+        save_figure(miss_rate_figure(_by_short_name(detectors) if several else first), args.plot)
     for path, scores in detectors.items():
         print(f"{path}: " * several + reports.skipped_line(scores.skipped), file=sys.stderr)
+
+
+def _by_short_name(detectors: dict[str, Any]) -> dict[str, Any]:
+    """Key the scores by as much of the end of each path as tells the files apart."""
+    for parts in range(1, 4):
+        named = {"/".join(Path(path).parts[-parts:]): each for path, each in detectors.items()}
+        if len(named) == len(detectors):
+            return named
+    return detectors
 
 
 def _parse_subset(text: str) -> str | dict[str, Any]:

@@ -50,7 +50,7 @@ def miss_rate_figure(scores: Scores | Mapping[str, Scores]) -> Figure:
     axes.grid(color="0.85", linewidth=0.6)
     legend = figure.legend(
         [*lines, band],
-        [*labels, "The range that MR^-2 averages over"],
+        [*labels, "The range that is averaged over"],
         loc="outside lower center",
         title="MR$^{-2}$",
         alignment="left",

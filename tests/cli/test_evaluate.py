@@ -131,7 +131,7 @@ def test_two_detectors_are_compared_on_the_same_samples(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out) | {"detections": files[0]} == first
     assert main([*args, "--plot", str(tmp_path / "a.svg")]) == 0
     assert "+0.00..+0.00" in capsys.readouterr().out
-    assert all(f"{file}: all" in (tmp_path / "a.svg").read_text() for file in files)
+    assert all(f"%  {name}.json: all" in (tmp_path / "a.svg").read_text() for name in ("a", "same"))
 
 
 def test_caltechs_groups_and_doubtful_people_are_ignored(evaluate, tmp_path):

@@ -197,3 +197,19 @@ def test_our_own_detections_of_a_video_fit_mot_labels(evaluate, tmp_path):
         for n, x in enumerate((20, 400))
     ]
     assert evaluate(write_lines(tmp_path / "found.jsonl", records), labels=truth) == 0
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_ultralytics_predictions_on_yolo_labels(evaluate, tmp_path, first):
+    """Its releases number the classes from 0 or from 1."""
+    folder = tmp_path / "yolo"
+    for name, boxes in PEOPLE.items():
+        lines = ("1 {} {} {} {}\n".format(*FORMATS["cxcywhn"](*box)) for box in boxes)
+        write_blank(folder / name, (HEIGHT, WIDTH)).with_suffix(".txt").write_text("".join(lines))
+    (folder / "classes.txt").write_text("car\nperson\n")
+    results = [r | {"image_id": IMAGES + 1 - r["image_id"]} for r in RESULTS]
+    results = [r | {"category_id": first + 1} for r in results]
+    results.append({"image_id": 1, "category_id": first, "bbox": [0, 0, 90, 60], "score": 0.9})
+    assert "--category-id" in evaluate(results, labels=folder)
+    flags = advice(evaluate(results, "--category-id", str(first), labels=folder))
+    assert evaluate(results, *flags, labels=folder) == 25
