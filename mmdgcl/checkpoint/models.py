@@ -18,7 +18,7 @@ from mmdgcl.checkpoint.description import (
     describe_config,
     stored_classes,
 )
-from mmdgcl.checkpoint.reading import DESCRIPTION_KEY, guarding_mmengine
+from mmdgcl.checkpoint.reading import DESCRIPTION_KEY, guarding_mmengine, to_json
 from mmdgcl.checkpoint.ready import BUNDLED
 from mmdgcl.checkpoint.weights import load_state, read_weights
 from mmdgcl.compat.patching import in_scope
@@ -97,5 +97,5 @@ def save_safetensors(
     }
     tensors, metadata = extra or ({}, {})
     with atomic_path(path) as partial:
-        metadata = {**metadata, DESCRIPTION_KEY: json.dumps(description)}
+        metadata = {**metadata, DESCRIPTION_KEY: to_json(description)}
         partial.write_bytes(save(state | tensors, metadata))

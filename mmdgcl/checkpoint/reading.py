@@ -20,6 +20,7 @@ from safetensors import safe_open
 
 from mmdgcl.checkpoint import plain_pickles
 from mmdgcl.compat.patching import overridden
+from mmdgcl.config_tree import walk
 from mmdgcl.errors import InputError
 
 # The key of the model's description, in a checkpoint's `meta` and in safetensors metadata.
@@ -28,13 +29,34 @@ DESCRIPTION_KEY = "mmdgcl"
 MAX_WEIGHTS_BYTES = 32 * 2**30
 
 
+def to_json(description: dict[str, Any]) -> str:
+    """Return a description as JSON, with the places of its tuples: MMCV refuses lists for some."""
+    tuples = [path for path, value in walk(description) if isinstance(value, tuple)]
+    return json.dumps({**description, "tuples": tuples})
+
+
+def _from_json(text: str) -> Any:
+    description = json.loads(text)
+    tuples = set(map(tuple, description.pop("tuples", ())))
+
+    def restored(node: Any, path: tuple[str, ...]) -> Any:
+        if isinstance(node, dict):
+            return {key: restored(item, (*path, key)) for key, item in node.items()}
+        if not isinstance(node, list):
+            return node
+        items = [restored(item, (*path, str(index))) for index, item in enumerate(node)]
+        return tuple(items) if path in tuples else items
+
+    return restored(description, ())
+
+
 def _read_safetensors(path: Path) -> dict[str, Any]:
     with safe_open(path, "pt") as file:
         stored = (file.metadata() or {}).get(DESCRIPTION_KEY)
         # A fine-tuned file may also hold its layers' input moments, which are no weights.
         keys = [key for key in file.keys() if not key.startswith("moments/")]  # noqa: SIM118
         state = {key: file.get_tensor(key) for key in keys}
-    return {"state_dict": state, "meta": {DESCRIPTION_KEY: json.loads(stored)} if stored else {}}
+    return {"state_dict": state, "meta": {DESCRIPTION_KEY: _from_json(stored)} if stored else {}}
 
 
 def _read_pickle(path: Path) -> Any:

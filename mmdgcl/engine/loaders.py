@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from mmdgcl.config_tree import parts, pipeline_of  # noqa: F401
+from mmdgcl.config_tree import parts
 from mmdgcl.errors import InputError, MissingDataError
 from mmdgcl.registry import DATASETS
 
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def per_process(loader: dict[str, Any], world_size: int) -> dict[str, Any]:
-    """Turns `total_batch_size` into MMEngine's `batch_size`, which is per process."""
+    """Turn `total_batch_size` into MMEngine's `batch_size`, which is per process."""
     total = loader.pop("total_batch_size", None)
     # So that `--cfg-options train_dataloader.batch_size=N` means what it does in MMDetection.
     if total is not None and loader.get("batch_size") is None:
@@ -28,7 +28,7 @@ def per_process(loader: dict[str, Any], world_size: int) -> dict[str, Any]:
 
 
 def with_holdout(node: Any, defaults: dict[str, Any] | None) -> Any:
-    """Completes each data set's `holdout`, so that training and validation share one split."""
+    """Complete each data set's `holdout`, so that training and validation share one split."""
     for part in parts(node) if defaults else ():
         if part.get("holdout"):
             part["holdout"] = {**(defaults or {}), **part["holdout"]}

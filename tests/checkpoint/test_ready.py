@@ -11,7 +11,6 @@ import pytest
 import torch
 from fixtures.counting import tiny_config, tiny_counter
 from huggingface_hub import constants
-from mmdet.structures import DetDataSample
 
 from mmdgcl.checkpoint import ready
 from mmdgcl.checkpoint.description import describe
@@ -40,6 +39,8 @@ def test_detr_gives_the_reference_implementations_boxes(detr_file):
     rgb = np.stack([x, y, (x // 25 + y // 25) % 2 * 255], -1).astype(np.uint8)
     rgb[np.hypot(x - 90, y - 100) < 50] = (255, 140, 0)
     model, description = load_model("detr_r50")
+    from mmdet.structures import DetDataSample
+
     sample = DetDataSample(metainfo={"img_shape": (200, 250), "scale_factor": (1.0, 1.0)})
     batch = {"inputs": [torch.from_numpy(rgb).permute(2, 0, 1).flip(0)], "data_samples": [sample]}
     with torch.inference_mode():
@@ -84,7 +85,8 @@ def test_what_was_measured_stays_with_the_same_model(tmp_path):
     cfg, path = tiny_config("data", "unused"), tmp_path / "a.safetensors"
     save_safetensors(tiny_counter(), describe(cfg.model) | EXTRAS, path)
     save_safetensors(*load_model(path), path)
-    assert load_model(path)[1].items() >= EXTRAS.items()
+    # Tuples too, which JSON lacks.
+    assert load_model(path)[1] == describe(cfg.model) | EXTRAS
     assert load_model(path, cfg)[1].items() >= EXTRAS.items()
     cfg.model.data_preprocessor.size_range = (64, 64)
     model, description = load_model(path, cfg)

@@ -57,13 +57,14 @@ from mmdet.apis import DetInferencer, inference_detector, init_detector
 from mmdgcl.apis import DetectInferencer
 
 *configs, checkpoint, exported, photo, out = sys.argv[1:]
-ours = DetectInferencer(checkpoint, min_score=0, precision="fp32")(photo)[0].xyxy
+ours = DetectInferencer(exported, min_score=0, precision="fp32")(photo)[0].xyxy
 assert len(ours)
 for config, weights in zip(configs, (checkpoint, exported)):
     model = init_detector(config, weights, device="cpu")
     assert model.dataset_meta["classes"] == ("person",)
     for image in (photo, cv2.imread(photo)):
-        np.testing.assert_allclose(inference_detector(model, image).pred_instances.bboxes, ours, atol=0.05)
+        found = inference_detector(model, image).pred_instances
+        np.testing.assert_allclose(found.bboxes, ours, atol=0.05)
 for config in (configs[0], None):
     found = DetInferencer(config, checkpoint, device="cpu")(photo, out_dir=out)
     np.testing.assert_allclose(found["predictions"][0]["bboxes"], ours, atol=0.05)

@@ -34,7 +34,7 @@ def test_a_gpu_that_torch_cannot_use_stops_training(tmp_path, monkeypatch, seen_
         lambda: launch.init_process_group("pytorch"),
         lambda: runs.train(tiny_config("data", "unused")),
     ):
-        with pytest.raises(InputError, match="cannot use.*CUDA_VISIBLE_DEVICES=-1"):
+        with pytest.raises(InputError, match=r"cannot use.*CUDA_VISIBLE_DEVICES=-1"):
             start()
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     launch.require_usable_gpus()

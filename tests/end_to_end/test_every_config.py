@@ -15,12 +15,11 @@ from fixtures.public_set import write_public_sets
 from mmengine.config import Config
 
 from mmdgcl import compat
-from mmdgcl.apis.runs import build_runner
 from mmdgcl.apis.sweep import Sweep
 from mmdgcl.checkpoint.description import build_described, describe
+from mmdgcl.config_tree import parts
 from mmdgcl.engine.config import load_config
-from mmdgcl.engine.runner import Runner
-from mmdgcl.models.detection.classes import parts
+from mmdgcl.engine.runner import Runner, build_runner
 from mmdgcl.registry import HOOKS
 from mmdgcl.tasks import is_counter
 

@@ -13,7 +13,6 @@ from fixtures.detector import write_domain
 
 from mmdgcl.checkpoint.models import load_model
 from mmdgcl.cli.main import main
-from mmdgcl.compat import config_text
 from mmdgcl.engine.config import load_config
 
 PAGE = (ROOT / "docs/extending.md").read_text()
@@ -57,7 +56,6 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("MMDGCL_DATA", str(tmp_path))
-    config_text.install()
     return tmp_path
 
 

@@ -182,11 +182,11 @@ def test_the_task_follows_the_class(registered, tmp_path):
         {"type": "mmdet.DETR"}
     )
     PointCounter.task = "detection"
-    with pytest.raises(InputError, match="a.pth is a detector, not a counter; use `mmdgcl detect`"):
+    with pytest.raises(InputError, match="is a detector, not a counter; use `mmdgcl detect`"):
         tasks.require(tasks.COUNTING, {"type": "PointCounter"}, "a.pth")
     with pytest.raises(InputError, match="'Mine', which is not a registered part"):
         tasks.is_counter({"type": "Mine"})
-    with pytest.raises(InputError, match="^MyNeck is not a registered model.*custom_imports"):
+    with pytest.raises(InputError, match=r"^MyNeck is not a registered model.*custom_imports"):
         build_runner(tiny_config("data", tmp_path, {"model.neck.type": "MyNeck"}))
 
 
