@@ -9,6 +9,9 @@ Models:
   - Name: own_data_site
     In Collection: Own data
     Config: configs/own_data/site.py
+  - Name: own_data_site_detector
+    In Collection: Own data
+    Config: configs/own_data/site_detector.py
   - Name: own_data_example
     In Collection: Own data
     Config: configs/own_data/example.py

@@ -1,9 +1,9 @@
-"""What `mmdgcl finetune` runs: minutes on a CPU, from a few frames of fixed cameras.
+"""What `mmdgcl finetune` runs for a counter, once for each fold.
 
 The command fills in the frames, and takes the model and its size range from the weights.
 """
 
-_base_ = ["./finetune.py", "../continual/no_old_images.py"]
+_base_ = ["./finetune.py"]
 
 # The early stages cost the most time. This applies to timm's backbones.
 model = dict(backbone=dict(frozen_stages=1))
@@ -19,16 +19,22 @@ train_pipeline = [
 ]
 train_dataloader = dict(
     total_batch_size=4,
-    batch_sampler=dict(steps=300),
+    batch_sampler=dict(steps=120),
     dataset=dict(holdout=None, pipeline=train_pipeline),
 )
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.1, by_epoch=False, end=10),
     dict(type="CosineAnnealingLR", eta_min=1e-6, convert_to_iter_based=True),
 ]
+optim_wrapper = dict(optimizer=dict(weight_decay=0.0))
 train_cfg = dict(max_epochs=1)
-# The held-out frames choose nothing, so that their score stays a fair one.
+# The held-out frames choose no checkpoint, so that their score stays a fair one.
 val_cfg = val_dataloader = val_evaluator = test_cfg = test_dataloader = test_evaluator = None
-default_hooks = dict(_base_.no_old_images, checkpoint=None, visualization=None)
+# Where the weights carry input moments, the steps are projected at this damping with the learning
+# rate raised, and the result is merged at this strength. Elsewhere, or with None, it is averaged.
+protection = dict(damping=0.3, lr_mult=5.0, merge_strength=0.2)
+default_hooks = dict(
+    average=dict(type="mmdgcl.AverageHook", share=0.3), checkpoint=None, visualization=None
+)
 # MMEngine warns of each frozen weight.
 log_level = "ERROR"

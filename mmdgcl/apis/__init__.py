@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from mmdgcl.engine.config import load_config
     from mmdgcl.engine.runner import build_runner
     from mmdgcl.experiments.continual.run import run_continual
-    from mmdgcl.experiments.site.finetune import finetune_counter
+    from mmdgcl.experiments.site.finetune import finetune_counter, finetune_detector
     from mmdgcl.inference.count import CountInferencer
     from mmdgcl.inference.detect import DetectInferencer
     from mmdgcl.inference.track import TrackInferencer
@@ -22,6 +22,7 @@ _MODULES = {
     "build_runner": "engine.runner",
     "evaluate_files": "apis.evaluate",
     "finetune_counter": "experiments.site.finetune",
+    "finetune_detector": "experiments.site.finetune",
     "load_config": "engine.config",
     "load_model": "checkpoint.models",
     "run_continual": "experiments.continual.run",
@@ -34,6 +35,7 @@ __all__ = [
     "build_runner",
     "evaluate_files",
     "finetune_counter",
+    "finetune_detector",
     "load_config",
     "load_model",
     "run_continual",

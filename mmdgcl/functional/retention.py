@@ -1,12 +1,15 @@
 """The arithmetic of distillation, weight averaging and merging, and the replay memory."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mmdgcl.functional.moments import Moments, merger
+
+Value = TypeVar("Value")
 
 
 def relative_distance(new: Sequence[Tensor], old: Sequence[Tensor]) -> Tensor:
@@ -20,6 +23,16 @@ def relative_distance(new: Sequence[Tensor], old: Sequence[Tensor]) -> Tensor:
         size = ours.detach().square().sum() + theirs.square().sum()
         terms.append((ours - theirs).square().sum() / size.clamp(min=1e-12))
     return torch.stack(terms).mean()
+
+
+def with_tied(values: Mapping[str, Value], state: Mapping[str, Tensor]) -> dict[str, Value]:
+    """Return `values` under every name that their weights have in a state dict.
+
+    Layers that share a weight, as in RTMDet's head, list it once each, and loading keeps the last.
+    """
+    by_memory = {state[name].data_ptr(): value for name, value in values.items() if name in state}
+    tied = {name: by_memory[at] for name, w in state.items() if (at := w.data_ptr()) in by_memory}
+    return tied | dict(values)
 
 
 def shares_by_importance(importance: Tensor, share: float) -> Tensor:
@@ -59,12 +72,14 @@ def weight_merger(
 ) -> Callable[[Mapping[str, Tensor]], dict[str, Tensor]]:
     """Return the function that merges a state dict with `old`, layer by layer; see `merger`.
 
-    A layer whose new inputs are unknown is taken to have had the old ones.
+    A layer whose new inputs are unknown is taken to have had the old ones. `old` is a model's own
+    state dict, so that shared weights show.
     """
     merges = {
         name: merger(new_inputs.get(name, moments), moments.scaled(strength))
         for name, moments in old_inputs.items()
     }
+    merges = with_tied(merges, old)
     start = {name: old[name].to("cpu", torch.float32, copy=True) for name in merges}
 
     def merge(new: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -4,7 +4,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmdgcl.functional.retention import average_weights, memory_indices, relative_distance
+from mmdgcl.functional.moments import Moments
+from mmdgcl.functional.retention import (
+    average_weights,
+    memory_indices,
+    relative_distance,
+    weight_merger,
+)
 
 lengths = st.lists(st.integers(1, 30), min_size=1, max_size=5)
 
@@ -18,6 +24,15 @@ def test_the_memory_is_bounded_even_and_never_needs_a_dropped_image(lengths, siz
         assert len(indices) == n or len(indices) >= max(map(len, kept)) - 1
     later = memory_indices([*lengths, 20], size, seed)
     assert all(set(now) <= set(before) for now, before in zip(later, kept, strict=False))
+
+
+def test_a_shared_weight_is_merged_under_each_of_its_names():
+    layers = torch.nn.Sequential(*[torch.nn.Linear(1, 1, bias=False)] * 2)
+    torch.nn.init.zeros_(layers[0].weight)
+    moments = {"0.weight": Moments(torch.ones(1, 1), torch.ones(2))}
+    merge = weight_merger(layers.state_dict(), moments, moments, strength=3)
+    layers.load_state_dict(merge(dict.fromkeys(layers.state_dict(), torch.ones(1, 1))))
+    assert layers[1].weight.item() == pytest.approx(0.25)
 
 
 def test_the_seed_chooses_the_memory():

@@ -13,7 +13,7 @@ from mmdgcl.continual.snapshot import NO_IMPORTANCE, Snapshot
 from mmdgcl.engine.hooks.fine_tune import SnapshotHook, ema_hooks
 from mmdgcl.engine.hooks.project import hold_still
 from mmdgcl.errors import InputError
-from mmdgcl.functional.retention import average_weights, weight_merger
+from mmdgcl.functional.retention import average_weights, weight_merger, with_tied
 from mmdgcl.registry import HOOKS
 
 _LIVE = "unaveraged_state_dict"
@@ -106,7 +106,7 @@ class AverageHook(_CombiningHook):
         self._old = old
         if self.snapshot:
             snapshot = Snapshot.load(self.snapshot)
-            self._importance = snapshot.importance
+            self._importance = with_tied(snapshot.importance, old)
             if not snapshot.importance:
                 raise InputError(f"{self.snapshot} holds moments alone; use it with MergeHook.")
             for name, anchor in snapshot.anchors.items():
@@ -125,6 +125,7 @@ class AverageHook(_CombiningHook):
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)
         self.prepare(self.old_weights(runner), self.free(runner))
+        self._importance = with_tied(self._importance or {}, unwrapped(runner).state_dict())
 
 
 @HOOKS.register_module()
