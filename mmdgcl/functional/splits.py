@@ -53,7 +53,3 @@ def _draw(name: str, seed: int) -> float:
     key = unicodedata.normalize("NFC", os.path.splitext(name.replace("\\", "/"))[0]).casefold()
     digest = hashlib.sha256(f"{seed}/{key}".encode(errors="backslashreplace")).digest()
     return int.from_bytes(digest[:6], "big") / 2**48
-
-
-def holdout_indices(n: int, fraction: float, seed: int) -> tuple[list[int], list[int]]:
-    return split_indices([""] * n, fraction, seed, "shuffle")

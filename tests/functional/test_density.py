@@ -7,7 +7,6 @@ from scipy.ndimage import gaussian_filter
 from mmdgcl.functional.density import density_from_points
 from mmdgcl.functional.metrics.count_errors import count_errors
 from mmdgcl.functional.peaks import heads_from_cells
-from mmdgcl.functional.splits import holdout_indices
 
 coordinates = st.floats(-20, 80)
 
@@ -52,10 +51,3 @@ def test_merged_heads_are_all_found():
 def test_count_errors_by_hand():
     scores = count_errors([13, 16], [10, 20])
     assert scores == pytest.approx({"mae": 3.5, "rmse": 12.5**0.5, "bias": -0.5})
-
-
-@given(st.integers(2, 500), st.integers(0, 99))
-def test_a_holdout_is_a_partition(n, seed):
-    train, val = holdout_indices(n, 0.2, seed)
-    assert sorted(train + val) == list(range(n))
-    assert train and val and abs(len(val) - n / 5) < 1

@@ -91,12 +91,6 @@ def to_xywh(xyxy: np.ndarray) -> np.ndarray:
     return np.concatenate([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]], axis=1)
 
 
-def visible_share(xywh: np.ndarray, visible_xywh: np.ndarray) -> np.ndarray:
-    area = xywh[:, 2] * xywh[:, 3]
-    visible = visible_xywh[:, 2] * visible_xywh[:, 3]
-    return np.divide(visible, area, out=np.zeros_like(area), where=area > 0)
-
-
 def check_boxes(xywh: np.ndarray, source: object, image_of: Callable[[int], object]) -> None:
     """Refuse boxes that are not finite, absurdly far out, or of negative size."""
     good = np.abs(xywh) <= MAX_COORDINATE

@@ -61,7 +61,8 @@ def read_truth(
     if not path.is_dir():
         if path.suffix.lower() in (".yaml", ".yml"):
             raise InputError(f"{path}: holds no labels; name one split's folder, such as val.")
-        return _listed(read_label_file(path, meaning), path, images, meaning)
+        entries = [e for e in read_label_file(path, meaning) if e.image or e.marks or e.size_hw]
+        return _listed(entries, path, images, meaning)
 
     if not (found := _files(path, LABEL_SUFFIXES)):
         images, path = images or path, label_folder(path)

@@ -12,7 +12,7 @@ from mmdgcl.io.labels.matching import is_image_name
 from mmdgcl.io.typed_json import read_text
 
 MAX_FRAMES = 1_000_000
-_FIELD = re.compile(r"[^\s,;]+")
+_FIELD = re.compile(r'[^\s,;"]+')
 # MOT16's other classes: people on vehicles, static people, distractors, reflections and crowds.
 _IGNORED = (2, 7, 8, 12, 13)
 _THINGS = {3: "car", 4: "bicycle", 5: "motorbike", 6: "vehicle", 9: "occluder", 10: "occluder"}

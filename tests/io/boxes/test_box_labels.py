@@ -180,6 +180,7 @@ def coco_text(box):
         ("a.odgt", "", "truncated"),
         ("a.odgt", '{"ID": "a", "gtboxes": []}\n{"ID": "b"}', "line 2.*gtboxes"),
         ("a.odgt", '{"ID": "a", "gtboxes": []}\n' * 2, "'a' 2 times"),
+        ("a.txt", "", "lists no images"),
         ("a.mat", "", "not a whole"),
         ("a.xml", "", "not whole"),
     ],
