@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.config import config as config_module
 
 from mmdgcl import compat
 from mmdgcl.compat.config_packages import CONFIG_ROOT, find_packaged
+from mmdgcl.compat.patching import overridden
 from mmdgcl.errors import InputError
 from mmdgcl.suggestions import nearest, suggest
 
@@ -81,7 +83,9 @@ def load_config(
     if path.suffix not in (".py", ".json", ".yaml", ".yml"):
         raise InputError(f"{path} is not a config; give a .py file or a packaged name first.")
     try:
-        cfg = Config.fromfile(str(path))
+        # MMEngine would print each environment variable that it uses, into `mmdgcl config` too.
+        with overridden(config_module, "print_log", lambda *args, **kwargs: None):
+            cfg = Config.fromfile(str(path))
     except FileNotFoundError as error:
         if error.filename and Path(error.filename).is_relative_to(CONFIG_ROOT):
             _find(Path(error.filename).relative_to(CONFIG_ROOT))  # Raises, with a suggestion.

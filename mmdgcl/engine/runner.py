@@ -62,7 +62,8 @@ _DUMPS = (
 
 
 def _is_for_console(record: logging.LogRecord) -> bool:
-    return not str(record.msg).startswith(_DUMPS)
+    message = str(record.msg)
+    return not (message.startswith(_DUMPS) or "is skipped since its requires_grad" in message)
 
 
 def synchronise_norms(model: nn.Module) -> None:
