@@ -3,8 +3,10 @@
 import argparse
 import errno
 import importlib
+import importlib.metadata
 import os
 import re
+import shlex
 import signal
 import sys
 import threading
@@ -14,7 +16,6 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from mmdgcl import __version__
-from mmdgcl.cli.environment import remedy
 from mmdgcl.errors import InputError
 from mmdgcl.io.media.addresses import hidden
 from mmdgcl.suggestions import nearest, suggest
@@ -51,6 +52,27 @@ _REMEDIES = {
 }
 # Supervisors and closing terminals send their signal twice, which must not cut the saving short.
 _GRACE_SECONDS = 10
+_PIP = f"{shlex.quote(sys.executable)} -m pip install"
+_EXTRAS = {"onnx": ("onnx", "onnxruntime", "onnxscript"), "tensorboard": ("tensorboard",)}
+
+
+def remedy(error: ImportError) -> str | None:
+    """Return the command that fixes an installation, for the import error that it gave."""
+    if library := re.search(r"lib(GL|glib|gthread|xcb|X\w+|SM|ICE)[\w.-]*\.so[.\d]*", str(error)):
+        # The same version, so that it suits the numpy that is installed. It needs no root.
+        version = "".join(
+            f"=={found.version}" for found in importlib.metadata.distributions(name="opencv-python")
+        )
+        return (
+            f"OpenCV needs {library[0]}, which this system lacks. Take its build without windows: "
+            f"{_PIP} --force-reinstall --no-deps opencv-python-headless{version}"
+        )
+    missing = (error.name or "").partition(".")[0] or str(error)
+    for extra, packages in _EXTRAS.items():
+        if any(package in missing.lower() for package in packages):
+            # By their own names: `mmdgcl[extra]` would put mmcv-lite beside a compiled MMCV.
+            return f"This needs the extra mmdgcl[{extra}]: {_PIP} {' '.join(packages)}"
+    return None
 
 
 def report(error: BaseException | str, argv: Sequence[str] = ()) -> None:

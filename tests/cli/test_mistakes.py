@@ -5,8 +5,7 @@ import sys
 
 import pytest
 
-from mmdgcl.cli.environment import remedy
-from mmdgcl.cli.main import main, report
+from mmdgcl.cli.main import main, remedy, report
 from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError
 

@@ -132,7 +132,7 @@ class Clock:
         """Give the stream's next packet its presentation time, and return that, in ticks."""
         following = 0 if self.latest is None else self.latest + self.step
         dts = None if self._raw else packet.dts
-        pts = dts if self.in_decoding_order or packet.pts is None else packet.pts
+        pts: Any = dts if self.in_decoding_order or packet.pts is None else packet.pts
         if dts is not None:
             jump = 0 if self._last_dts is None else dts - self._last_dts
             if not self._allowed[0] <= jump <= self._allowed[1]:
@@ -177,7 +177,8 @@ def as_shown(frame: Any, pixel_aspect: Fraction | None) -> np.ndarray:
     check_pixels(width, frame.height)
     image = frame.to_ndarray(width=width, height=frame.height, format="rgb24")
     # `frame.side_data` would tie the frame into a cycle, which only the garbage collector frees.
-    if (matrix := SideDataContainer(frame).get("DISPLAYMATRIX")) is not None:
+    side_data = SideDataContainer(frame)  # type: ignore[call-arg]
+    if (matrix := side_data.get("DISPLAYMATRIX")) is not None:
         # The stored (x, y) is shown at (a x + c y, b x + d y).
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
         if abs(b) > abs(a):

@@ -134,9 +134,9 @@ def _runs(flags: np.ndarray, gap: int) -> list[slice]:
 
 def _marks(marked: np.ndarray) -> Iterator[tuple[slice, slice]]:
     """Yield the rows and columns of each mark, but for specks. The words of a line are one mark."""
-    for band in _runs(marked.any(1), 1):
-        for columns in _runs(marked[band].any(0), band.stop - band.start + 1):
-            for rows in _runs(marked[band, columns].any(1), 1):
+    for band in _runs(marked.max(1), 1):
+        for columns in _runs(marked[band].max(0), band.stop - band.start + 1):
+            for rows in _runs(marked[band, columns].max(1), 1):
                 rows = slice(band.start + rows.start, band.start + rows.stop)
                 if marked[rows, columns].sum() > 2:
                     yield rows, columns

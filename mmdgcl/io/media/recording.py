@@ -126,6 +126,9 @@ class Recording:
     def _packets(self) -> Iterator[tuple[Any, bool]]:
         """Yield the video's packets, each with whether data was lost just before it."""
         started, lost = self._kind == "mov", False
+        # FFmpeg steps over their damage in silence. An alpha plane also lies between packets.
+        has_alpha = "alpha_mode" in map(str.lower, self.stream.metadata)
+        hides_holes = self._kind in ("matroska", "flv") and not has_alpha
         reached, failures, strangers = 0.0, 0, 0
         last: tuple[int, int] | None = None  # where the last packet should end, and its time
         while failures < _MAX_READ_FAILURES:
@@ -142,8 +145,8 @@ class Recording:
                             self.shortfall = "a part in another video stream was not read"
                         continue
                     strangers = 0
-                    if self._kind in ("matroska", "flv") and None not in (packet.pos, stamp):
-                        # FFmpeg steps over their damage in silence: both bytes and time are gone.
+                    if hides_holes and None not in (packet.pos, stamp):
+                        # At a hole, both bytes and time are gone.
                         if last and packet.pos > last[0] + 128:
                             lost |= stamp > last[1] + 1.5 * self._clock.step
                         last = packet.pos + packet.size, max(stamp, last[1] if last else stamp)

@@ -227,3 +227,21 @@ def test_time_and_index_only_go_forward_whatever_the_damage(transport_stream, ho
     frames = [f for f in read_frames(find_sources(data)) if not isinstance(f, InputError)]
     assert (np.diff([frame.time for frame in frames]) > 0).all()
     assert (np.diff([frame.index for frame in frames]) > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.mkv", "-c:a flac"),
+        ("a.flv", "-c:v libx264 -c:a aac"),
+        ("a.webm", "-c:v libvpx -pix_fmt yuva420p -auto-alt-ref 0"),
+        ("a.ts", "-c:v libx264"),
+        ("a.mp4", ""),
+    ],
+)
+def test_a_recording_that_pauses_is_not_damaged(tmp_path, name, options):
+    inputs = ["-f", "lavfi", "-i", "testsrc=s=96x64:r=10:d=6", "-f", "lavfi", "-i", "sine=d=6"]
+    pauses = ["-vf", r"select=lt(mod(n\,20)\,7),format=rgba,noise=alls=40:allf=t", "-vsync", "vfr"]
+    ffmpeg(*inputs, *pauses, "-pix_fmt", "yuv420p", *options.split(), path := tmp_path / name)
+    expected = [n / 10 for n in range(60) if n % 20 < 7]
+    assert [frame.time for frame in read_video(path)] == pytest.approx(expected, abs=0.01)
