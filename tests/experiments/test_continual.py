@@ -152,7 +152,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(root, tmp_path, monkeypatch)
             "continual.methods.plain": None,
             "continual.finetune.train_cfg.max_epochs": 2,
         }
-        return run_continual(tiny_continual(root, options)).record["ewc"][0]
+        return run_continual(tiny_continual(root, options)).stages["ewc"][0]
 
     def interrupt(loop):
         raise KeyboardInterrupt

@@ -17,7 +17,6 @@ from fixtures.detector import tiny_continual
 
 from mmdgcl.apis.sweep import Sweep, run_sweep
 from mmdgcl.cli.main import main
-from mmdgcl.compat import config_text
 from mmdgcl.errors import InputError
 from mmdgcl.experiments.store import Store
 from mmdgcl.experiments.sweep.job import run_job
@@ -45,13 +44,9 @@ config.with_suffix(".json").write_text(json.dumps(record))
 def site(tmp_path, monkeypatch):
     write_shanghaitech(tmp_path, "train", 5)
     write_shanghaitech(tmp_path, "test", 2)
-    # yapf's layout takes most of the time of these tests.
-    monkeypatch.setattr(config_text, "FormatCode", lambda text, **_: (text, False))
-    config_text.install()
     tiny_config(tmp_path, "unused").dump(tmp_path / "tiny.py")
     monkeypatch.chdir(tmp_path)
-    yield tmp_path
-    config_text._format.cache_clear()
+    return tmp_path
 
 
 def write_sweep(name="table", **section):

@@ -21,7 +21,7 @@ from mmdgcl.experiments.continual.plan import AUTO, SOURCE, Plan, needs_moments,
 from mmdgcl.experiments.continual.report import write_report
 from mmdgcl.experiments.continual.result import ContinualResult
 from mmdgcl.experiments.continual.source import adopt_source
-from mmdgcl.experiments.continual.stages import SCORED, Stages
+from mmdgcl.experiments.continual.stages import SCORED, Stages, agreed
 from mmdgcl.experiments.store import Busy, hooks_of
 
 Job = tuple[str, int]
@@ -48,10 +48,7 @@ class _Experiment:
     def is_begun(self) -> bool:
         extra = SCORED if self.trained else None
         keys = (self.stages.key_of(self._source_config(seed), extra) for seed in self.plan.seeds)
-        # The first process's answer, so that all take the same branch.
-        answer = [any(map(self.stages.find, keys))]
-        dist.broadcast_object_list(answer)
-        return answer[0]
+        return agreed(any(map(self.stages.find, keys)))
 
     def source(self, seed: int) -> StageResult:
         if seed not in self.sources:
@@ -163,7 +160,8 @@ def run_continual(cfg: Config) -> ContinualResult:
     experiment = _Experiment(plan, work_dir)
     check_ahead(plan, experiment.stages)
     # Stages from before users' sets were split by name go on with their own split.
-    if any(part.get("holdout") for part in parts(plan.domains)) and not experiment.is_begun():
+    splits = any(part.get("holdout") for part in parts(plan.domains))
+    if splits and agreed(any(work_dir.glob(f"{SOURCE}-*"))) and not experiment.is_begun():
         earlier = _Experiment(Plan.from_config(cfg, shuffle=True), work_dir)
         experiment = earlier if earlier.is_begun() else experiment
     done = experiment.run()

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mmengine import dist
 from mmengine.config import Config
 
 from mmdgcl.checkpoint.description import check_description, describe, stored_classes
@@ -16,7 +15,7 @@ from mmdgcl.engine.config import load_config
 from mmdgcl.engine.stored_model import use_for_training
 from mmdgcl.errors import InputError
 from mmdgcl.experiments.continual.plan import Plan
-from mmdgcl.experiments.continual.stages import save_weights
+from mmdgcl.experiments.continual.stages import agreed, save_weights
 from mmdgcl.experiments.store import digest
 from mmdgcl.io.class_names import require_class
 from mmdgcl.io.digests import file_digest
@@ -94,10 +93,7 @@ def adopt_source(plan: Plan, work_dir: Path) -> str:
         return path
 
     cut = work_dir / f"classes-{digest([file_digest(path), whole, kept])[:10]}.pth"
-    # The first process's answer, so that all take the same branch.
-    exists = [cut.is_file()]
-    dist.broadcast_object_list(exists)
-    if not exists[0]:
+    if not agreed(cut.is_file()):
         state, scope = checkpoint["state_dict"], plan.base.get("default_scope")
         # The whole model first, so that a checkpoint of another model is refused as such.
         load_state(build_model(whole, scope), state, path)

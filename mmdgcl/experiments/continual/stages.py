@@ -29,6 +29,13 @@ WEIGHTS, SNAPSHOT = "final.pth", "snapshot.safetensors"
 SCORED = "scored"
 
 
+def agreed(answer: bool) -> bool:
+    """Return the first process's answer, so that all take the same branch."""
+    answers = [answer]
+    dist.broadcast_object_list(answers)
+    return answers[0]
+
+
 def save_weights(path: Path, state: Mapping[str, Any], meta: Mapping[str, Any]) -> None:
     """Write a checkpoint on the first process, while the others wait."""
     if dist.is_main_process():
