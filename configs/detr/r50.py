@@ -10,7 +10,7 @@ load = dict(type="mmdgcl.LoadUprightImage")
 train_pipeline = [
     load,
     dict(type="LoadAnnotations"),
-    dict(type="RandomResize", scale=[(1333, 480), (1333, 800)], keep_ratio=True),
+    dict(type="RandomResize", scale=(1333, 800), ratio_range=(0.6, 1.0), keep_ratio=True),
     dict(type="RandomFlip", prob=0.5),
     dict(type="PackDetInputs"),
 ]

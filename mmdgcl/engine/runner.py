@@ -247,7 +247,7 @@ class Runner(mmengine.runner.Runner):
             fresh = {name.partition(".")[0] for name in self._excluded}
             for name, part in self.bare_model.named_children():
                 if name in fresh and hasattr(part, "init_weights"):
-                    part.init_weights()
+                    part.init_weights()  # type: ignore[operator]
                     for value in part.state_dict().values():
                         dist.broadcast(value)
 
