@@ -154,7 +154,7 @@ def run(cfg):
     """The names of what training logs and of what testing scores."""
     hook, key = cfg.default_hooks.get("ewc") or {}, repr(cfg.model)
     if hook.get("snapshot") and key not in STEPPED:
-        saving = dict(type="mmdgcl.EWCHook", save_to="old.safetensors", max_images=1)
+        saving = dict(type="mmdgcl.EWCHook", save_to="old.safetensors", max_images=1, rank=0)
         assert "train/loss_ewc" not in step(cfg, saving).message_hub.log_scalars
         snapshot = Path(cfg.work_dir, "old.safetensors")
         runner = step(cfg, dict(hook, snapshot=str(snapshot)))
@@ -191,7 +191,8 @@ def test_a_config_trains_and_predicts(site, name):
         run(shrunk(cfg, site))
     else:
         # A recipe of hooks, for other configs to inherit.
-        assert all(HOOKS.get(part["type"]) for part in parts(cfg.to_dict()) if "type" in part)
+        hooks = parts(cfg.get("default_hooks") or cfg.to_dict())
+        assert all(HOOKS.get(part["type"]) for part in hooks if "type" in part)
 
 
 def first_losses(table, site):
