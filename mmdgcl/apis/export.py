@@ -1,84 +1,108 @@
-"""Counters as files that need no config: ONNX, or safetensors."""
+"""Counters and detectors as files that need no config: ONNX, or safetensors."""
 
-import importlib
-import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, Literal
 
-import torch
-from torch import Tensor, nn
-
+from mmdgcl.accel import optimize
+from mmdgcl.checkpoint.description import check_description
 from mmdgcl.checkpoint.models import load_model, save_safetensors
+from mmdgcl.checkpoint.onnx_writing import to_onnx
+from mmdgcl.checkpoint.ready import BUNDLED, weights_path
+from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError
-from mmdgcl.inference.counting_engine import SizeRange, Weights, load_counter
-from mmdgcl.io.atomic import atomic_path
-from mmdgcl.models.counting import CrowdCounter
+from mmdgcl.io.atomic import Output
+from mmdgcl.io.digests import file_digest
+from mmdgcl.models.counting.preprocessor import checked_size_range
 from mmdgcl.tasks import is_counter
 
-ONNX_FORMAT_VERSION = 1
-
-
-class _ImageToCount(nn.Module):
-    """The counter's own preprocessing and forward, without tiles."""
-
-    def __init__(self, counter: CrowdCounter) -> None:
-        super().__init__()
-        self.counter = counter
-
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        counter = self.counter
-        fitted, _ = counter.data_preprocessor.fit(image.permute(2, 0, 1), counter.size_multiple)
-        cells = counter.maps(fitted)[0][0, 0]
-        return cells.sum(1).sum(), cells
-
-
-def export_onnx(
-    weights: Weights, path: str | os.PathLike[str], size_range: SizeRange = None
-) -> None:
-    """A graph from `image`, (height, width, 3) RGB bytes of any size, to `count` and `cells`."""
-    # torch would fail on a missing extra only after tracing the model.
-    for extra in ("onnx", "onnxscript"):
-        importlib.import_module(extra)
-    counter = load_counter(weights, size_range).to(memory_format=torch.contiguous_format)
-    free = torch.export.Dim.DYNAMIC
-    program = torch.onnx.export(
-        _ImageToCount(counter).eval(),
-        (torch.zeros(600, 800, 3, dtype=torch.uint8),),
-        input_names=["image"],
-        output_names=["count", "cells"],
-        dynamic_shapes=({0: free, 1: free},),
-        opset_version=18,
-        dynamo=True,
-        verbose=False,
-    )
-    assert program is not None
-    # The exporter's notes on each node hold the paths of this installation.
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()
-    program.model.metadata_props["mmdgcl"] = json.dumps(
-        {"version": ONNX_FORMAT_VERSION, "size_range": counter.data_preprocessor.size_range}
-    )
-    with atomic_path(path) as partial:
-        program.save(partial, external_data=False)
+PathArgument = str | os.PathLike[str] | None
+SizeRange = Sequence[int] | Literal["full"] | None
 
 
 def export(
-    weights: Weights, path: str | os.PathLike[str], size_range: SizeRange = None, half: bool = False
-) -> None:
-    """Writes the format that the suffix of `path` names."""
-    suffix = Path(path).suffix.lower()
-    if weights is not None and Path(weights).resolve() == Path(path).resolve():
+    weights: PathArgument = None,
+    path: PathArgument = None,
+    size_range: SizeRange = None,
+    half: bool = False,
+    config: PathArgument = None,
+) -> Path:
+    """Write a counter or a detector as ONNX, or as safetensors without the training state.
+
+    Args:
+        weights: A checkpoint or a ready model's name. By default the bundled counter.
+        path: The output, ending in `.onnx` or `.safetensors`. By default `counter.onnx` or
+            `detector.onnx`. Only an unchanged export of the same weights is replaced.
+        size_range: Another range for a counter's short side; `"full"` never resizes. The count's
+            90% range was not measured at another, and is then left out.
+        half: Store the convolutions' kernels in float16; for safetensors only.
+        config: The model's config, for a checkpoint that does not describe its model.
+
+    Returns:
+        The path of the file.
+
+    Raises:
+        InputError: If the weights cannot be opened, the path holds another file, or the model is
+            of a kind that ONNX export does not cover.
+    """
+    suffix = ".onnx" if path is None else Path(path).suffix.lower()
+    if suffix != ".safetensors" and (half or suffix != ".onnx"):
+        raise InputError("End the output's name in .onnx or .safetensors; --half needs the latter.")
+    weights = BUNDLED if weights is None else weights
+    model, description = load_model(weights, None if config is None else load_config(config))
+    counts = is_counter(description["model"])
+    if not counts and not (description.get("classes") and description.get("test_pipeline")):
+        raise InputError(
+            f"{config or weights} lacks the names of the classes or a test pipeline; give --config "
+            "with `metainfo = dict(classes=...)` and `test_pipeline` at its top level."
+        )
+    if size_range is not None:
+        if not counts:
+            raise InputError(f"{weights} holds a detector; leave out --size-range and --full-size.")
+        _set_size_range(model, description, size_range)
+    output = _output(weights, Path(path or ("counter.onnx" if counts else "detector.onnx")))
+    with output.writing() as partial:
+        if suffix == ".onnx":
+            partial.write_bytes(_onnx(model, description, counts))
+        else:
+            # A config may hold what a description must not, and the file would never open.
+            check_description(description, f"An export of {config or weights}")
+            save_safetensors(model, description, partial, half)
+    return output.path
+
+
+def _output(weights: str | os.PathLike[str], path: Path) -> Output:
+    source = weights_path(weights)
+    if source.resolve() == path.resolve():
         raise InputError(f"{path} is the input; choose another name for the output.")
-    if suffix == ".onnx" and not half:
-        export_onnx(weights, path, size_range)
-    elif suffix == ".safetensors":
-        model, description = load_model(weights)
-        if not is_counter(description["model"]):
-            raise InputError(f"{weights} holds a detector; only counters can be exported.")
-        if size_range is not None:
-            stored = description["model"].setdefault("data_preprocessor", {})
-            stored.setdefault("type", "CountPreprocessor")
-            stored["size_range"] = None if size_range == "full" else list(size_range)
-        save_safetensors(model, description, path, half)
-    else:
-        raise InputError(f"{path}: end the name in .onnx or .safetensors; --half needs the latter.")
+    output = Output(path, origin=file_digest(source))
+    # A script that named this path would otherwise go on with the old file.
+    if not output.is_free():
+        raise InputError(
+            f"{path} exists, and is not an unchanged export of these weights. Choose another name, "
+            "or delete it."
+        )
+    return output
+
+
+def _set_size_range(model: Any, description: dict[str, Any], size_range: SizeRange) -> None:
+    full = isinstance(size_range, str) and size_range == "full"
+    chosen = None if full else checked_size_range(size_range)  # type: ignore[arg-type]
+    if chosen != model.data_preprocessor.size_range:
+        model.data_preprocessor.size_range = chosen
+        stored = description["model"].get("data_preprocessor") or {"type": "CountPreprocessor"}
+        description["model"]["data_preprocessor"] = {**stored, "size_range": chosen}
+        description.pop("count_range", None)
+
+
+def _onnx(model: Any, description: dict[str, Any], counts: bool) -> bytes:
+    if counts:
+        metadata = description | {"size_range": model.data_preprocessor.size_range}
+        # Of the rewrites, only MPCount's cheaper order reaches a traced graph.
+        return to_onnx(optimize(model), "export_graph", ("count", "cells"), metadata)
+    # It imports MMDetection, which a counter does without.
+    from mmdgcl.checkpoint.detector_graph import DetectorGraph
+
+    graph = DetectorGraph(model, description["test_pipeline"])
+    return to_onnx(graph, "forward", ("boxes", "scores", "labels"), description, dynamo=False)

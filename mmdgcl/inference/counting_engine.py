@@ -62,8 +62,3 @@ class CountingEngine:
         pixels = [torch.from_numpy(np.require(image, requirements=["C", "W"])) for image in images]
         inputs = [image.permute(2, 0, 1) for image in pixels]
         return [sample.pred_map for sample in self.model(inputs, mode="predict")]
-
-
-def load_counter(weights: Weights = None, size_range: SizeRange = None) -> CrowdCounter:
-    """Return the plain counter. Goes once `apis.export` loads its own."""
-    return CountingEngine(weights, "fp32", "cpu", size_range, optimize=False).model
