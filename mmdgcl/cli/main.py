@@ -22,6 +22,8 @@ from mmdgcl.suggestions import nearest, suggest
 
 COMMANDS = {
     "count": "Count the people in photos, videos and live cameras",
+    "serve": "Run a venue from a browser: live counts, zones, history, alerts and an HTTP API",
+    "report": "Turn a history or a counts CSV into a chart and a daily summary",
     "score": "Measure a counter's error on labelled images, by camera and zone",
     "frames": "Export varied frames with the predicted heads, to correct in LabelMe",
     "finetune": "Correct a counter on such frames, and report its error before and after",
@@ -53,7 +55,11 @@ _REMEDIES = {
 # Supervisors and closing terminals send their signal twice, which must not cut the saving short.
 _GRACE_SECONDS = 10
 _PIP = f"{shlex.quote(sys.executable)} -m pip install"
-_EXTRAS = {"onnx": ("onnx", "onnxruntime", "onnxscript"), "tensorboard": ("tensorboard",)}
+_EXTRAS = {
+    "onnx": ("onnx", "onnxruntime", "onnxscript"),
+    "serve": ("fastapi", "httpx", "nicegui", "prometheus_client", "uvicorn"),
+    "tensorboard": ("tensorboard",),
+}
 
 
 def remedy(error: ImportError) -> str | None:

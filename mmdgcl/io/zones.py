@@ -82,11 +82,11 @@ class View:
         """Return the same view on a picture of another resolution.
 
         Raises:
-            InputError: The picture has another aspect ratio.
+            InputError: The picture has another aspect ratio, and the view has shapes.
         """
         scale = np.divide(size_hw, self.size_hw)[::-1]
         # Encoders round sizes: 1920x1080 also comes as 1920x1088 and 854x480.
-        if abs(scale[0] / scale[1] - 1) > 0.01:
+        if abs(scale[0] / scale[1] - 1) > 0.01 and (self.zones or self.excluded or self.lines):
             raise InputError(
                 f"the picture is {size_hw[1]}x{size_hw[0]}, but its zones in {self.file} were "
                 f"drawn on {self.size_hw[1]}x{self.size_hw[0]}, another aspect ratio; draw them "

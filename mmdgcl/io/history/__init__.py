@@ -1,0 +1,1 @@
+"""Counts and entries over time: the SQLite store, a reader of CSV logs, and summaries."""
