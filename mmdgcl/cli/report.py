@@ -3,8 +3,11 @@
 import argparse
 import math
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from datetime import date, datetime
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from mmdgcl.cli.cameras import say
@@ -25,6 +28,24 @@ def add_history_arguments(parser: argparse.ArgumentParser, default: str) -> None
         metavar="N",
         help="delete history older than this; default: keep each minute's figures for good",
     )
+
+
+@contextmanager
+def recording(
+    args: argparse.Namespace, cameras: Sequence[object], every: float
+) -> Iterator[Callable[[Any], None]]:
+    """Yield a function that adds a counter's `CameraResult` to `--history`, if that is given."""
+    if not args.history:
+        if args.keep_days:
+            raise InputError("--keep-days is how long to keep a history; give --history FILE")
+        yield lambda seen: None
+        return
+    if not cameras:
+        raise InputError("--history stores the counts of cameras, and no input is one")
+    from mmdgcl.io.history.store import History
+
+    with closing(History(args.history, every, args.keep_days, say)) as history:
+        yield lambda seen: history.add(seen.record(), seen.counted and seen.counted.view)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

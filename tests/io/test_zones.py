@@ -37,12 +37,14 @@ def test_the_stored_sample_at_any_resolution(scale):
     masks = ZoneMasks(Zones(ZONES).find("NORTH"), size_hw)
     assert masks.excluded.mean() == 1 / 16
     counts = masks.counts(np.full(size_hw, 50 / np.prod(size_hw)))
-    assert astuple(counts["bar"]) == pytest.approx((25, 2))
-    assert astuple(counts["door"]) == (pytest.approx(25), None)
+    assert astuple(counts["bar"])[:2] == pytest.approx((25, 2))
+    assert astuple(counts["door"])[:2] == (pytest.approx(25), None)
 
 
 def test_another_aspect_ratio_is_an_error_but_an_encoders_rounding_is_not():
     view = Zones(ZONES).find("south")
+    assert view.scaled((480, 640)).size_hw == (480, 640)  # With no shapes, none can be misplaced.
+    view.excluded.append(np.array([[0, 0], [90, 0], [0, 90]]))
     view.scaled((1088, 1920)), view.scaled((480, 854))
     with pytest.raises(InputError, match=r"640x480.*zones_v1\.json.*1280x720"):
         view.scaled((480, 640))
@@ -59,8 +61,8 @@ def test_zones_drawn_in_labelme(tmp_path):
     view = Zones(save_labelme(tmp_path / "a.json", shapes)).find("any camera")
     counts = ZoneMasks(view, (128, 192)).counts(np.ones((128, 192)))
     assert list(counts) == ["Bar", "stage"] and len(view.excluded) == 1
-    assert astuple(counts["Bar"]) == (48 * 128, 48 * 128 / 12.5)
-    assert astuple(counts["stage"]) == pytest.approx((np.pi * 900, np.pi * 900 / 40), rel=0.01)
+    assert astuple(counts["Bar"])[:2] == (48 * 128, 48 * 128 / 12.5)
+    assert astuple(counts["stage"])[:2] == pytest.approx((np.pi * 900, np.pi * 900 / 40), rel=0.01)
 
 
 def test_one_cameras_drawing_is_not_put_on_another(tmp_path):

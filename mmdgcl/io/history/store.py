@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mmdgcl.errors import InputError
+from mmdgcl.io.zones import View
 
 VERSION = 1
 FILE_NAME = "history.sqlite"
@@ -201,8 +202,9 @@ class History:
         """How many rows have not been written yet."""
         return len(self._waiting)
 
-    def add(self, record: Mapping[str, Any], capacities: Mapping[str, Any] | None = None) -> None:
-        """Store a camera's record, as `mmdgcl count --json` prints it, with zones' capacities."""
+    def add(self, record: Mapping[str, Any], view: View | None = None) -> None:
+        """Store a camera's record, as `mmdgcl count --json` prints it, with `view`'s capacities."""
+        capacities = {name: zone.capacity for name, zone in view.zones.items()} if view else {}
         parts = {Series(record["camera"]): record}
         parts |= {
             Series(record["camera"], "zone", k): v for k, v in record.get("zones", {}).items()
@@ -211,7 +213,7 @@ class History:
             record,
             {
                 series: {key: part.get(key) for key in ("count", "low", "high")}
-                | {"capacity": (capacities or {}).get(series.name)}
+                | {"capacity": capacities.get(series.name)}
                 for series, part in parts.items()
             },
         )

@@ -20,6 +20,7 @@ from mmdgcl.errors import InputError
 from mmdgcl.io.history import store
 from mmdgcl.io.history.store import History, Observation, Series, connect, insert, reading
 from mmdgcl.io.history.summary import daily_summary, midnights, recent_alerts, timeline
+from mmdgcl.io.zones import View, Zone
 
 UTC = timezone.utc
 DAY = date(2026, 3, 29)  # Europe's clocks go forward.
@@ -40,7 +41,7 @@ def rows_in(path):
 def write_day(path):
     history = History(path, every=20)
     for seconds, count, bar in [(0, 10, 4), (20, 20, 6), (40, 60, 8)]:
-        history.add(record(seconds, count, bar=bar), {"bar": 5})
+        history.add(record(seconds, count, bar=bar), View(path, (9, 9), {"bar": Zone(capacity=5)}))
     history.add(record(60, None, "offline", bar=None))
     history.add(record(120, 99, "frozen", bar=99))
     history.add(record(600, 0, bar=0))
