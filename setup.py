@@ -20,6 +20,6 @@ class BuildWithConfigs(build_py):
 
 setup(
     packages=find_packages(include=["mmdgcl", "mmdgcl.*"]),
-    package_data={"mmdgcl": ["py.typed", "weights/*"]},
+    package_data={"mmdgcl": ["py.typed", "weights/*", "serve/page/*.css"]},
     cmdclass={"build_py": BuildWithConfigs},
 )
