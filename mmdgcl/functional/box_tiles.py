@@ -8,8 +8,8 @@ from itertools import product
 
 import numpy as np
 
-# Each level halves both sides, so an image takes at most 1 + 4 + 16 + 64 passes.
-MAX_DEPTH = 3
+# An image takes at most 1 + 4 + 16 passes.
+MAX_DEPTH = 2
 _MIN_SIDE = 64
 # A box this close to a tile's edge, as a part of its side, may be of someone cut in two.
 _EDGE = 0.01
@@ -22,8 +22,8 @@ def refine(
     detect: Detect,
     image: np.ndarray,
     found: np.ndarray,
+    is_saturated: Callable[[np.ndarray], bool],
     min_score: float,
-    capacity: float,
     depth: int = MAX_DEPTH,
 ) -> tuple[np.ndarray, bool]:
     """Detect again in overlapping tiles wherever the detector is saturated.
@@ -32,25 +32,25 @@ def refine(
         detect: Gives the (N, 6) detections of an image.
         image: Of shape (height, width, ...).
         found: Its detections.
-        min_score: Boxes with a lower score take up no capacity.
-        capacity: The number of boxes from which the detector may have left people out.
+        is_saturated: Says of the confident detections whether people may have been left out.
+        min_score: The score from which a detection is confident.
         depth: How many times a tile may be split again.
 
     Returns:
         The merged detections, and whether some part is still saturated.
     """
     confident = found[found[:, 4] >= min_score]
-    if len(confident) < capacity:
+    if not is_saturated(confident):
         return found, False
     height, width = image.shape[:2]
-    person_w, person_h = np.quantile(confident[:, 2:4] - confident[:, :2], 0.9, axis=0)
-    spans = list(product(_halves(width, person_w), _halves(height, person_h)))
+    widths, heights = (confident[:, 2:4] - confident[:, :2]).T
+    spans = list(product(_halves(width, widths), _halves(height, heights)))
     if depth == 0 or len(spans) == 1:
         return found, True
     groups, saturated, too_large = [], False, np.ones(len(found), bool)
     for (left, right, *own_x), (top, bottom, *own_y) in spans:
         tile = image[top:bottom, left:right]
-        boxes, still = refine(detect, tile, detect(tile), min_score, capacity, depth - 1)
+        boxes, still = refine(detect, tile, detect(tile), is_saturated, min_score, depth - 1)
         boxes = boxes + np.array([left, top, left, top, 0, 0], boxes.dtype)
         edges = np.array([left, top, right, bottom])
         margin = 1 + _EDGE * np.tile(edges[2:] - edges[:2], 2)
@@ -85,10 +85,11 @@ def merge(groups: list[np.ndarray]) -> np.ndarray:
     return boxes[keep]
 
 
-def _halves(length: int, person: float) -> list[tuple[int, int, float, float]]:
+def _halves(length: int, people: np.ndarray) -> list[tuple[int, int, float, float]]:
     """Return each tile's start and stop along one axis, and the span of the centres it keeps."""
-    reach = round(max(0.75 * person, 0.05 * length))
-    if reach > length / 4 or length < 2 * _MIN_SIDE:
+    # The overlap holds most people whole. Larger ones are taken from the tile's parent.
+    reach = round(np.clip(0.75 * np.quantile(people, 0.9), 0.05 * length, 0.2 * length))
+    if np.median(people) > 2 * reach or length < 2 * _MIN_SIDE:
         return [(0, length, -np.inf, np.inf)]
     middle = length // 2
     # Both keep a centre near the middle, or a slight disagreement could lose it to each other.

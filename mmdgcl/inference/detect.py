@@ -1,5 +1,6 @@
 """Finding people in photos, videos, arrays and live cameras."""
 
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -143,12 +144,12 @@ class DetectInferencer(MediaInferencer[DetectResult]):
         super().__init__(self.engine.device, zones)
         self.model = self.engine.model
         self.min_score = self.engine.min_score if min_score is None else min_score
-        self.all_boxes, self.tiles = all_boxes, tiles
+        self.all_boxes, self.tiles, self._warned = all_boxes, tiles, False
         self._chosen = _choose_classes(classes, self.engine.classes, weights or "The detector")
         self.classes = tuple(self.engine.classes[index] for index in self._chosen)
 
     def _run(self, images: Sequence[np.ndarray]) -> list[tuple[np.ndarray, bool]]:
-        return self.engine.detect_all(images, self.tiles)
+        return self.engine.detect_all(images, self._chosen, self.tiles)
 
     def _result(self, output: Any, state: SourceState, **about: Any) -> DetectResult:
         rows, saturated = output
@@ -158,6 +159,12 @@ class DetectInferencer(MediaInferencer[DetectResult]):
             keep &= ~state.masks.excludes(feet(rows[:, :4], about["size_hw"]))
         if saturated and about["status"] == OK:
             about["status"] = SATURATED
+            if not self._warned:
+                self._warned = True
+                logging.getLogger(__name__).warning(
+                    "Rows with the status `saturated` may lack people, as the detector ran out of "
+                    "boxes. `mmdgcl count` takes crowds of any size."
+                )
         return DetectResult(
             xyxy=rows[keep, :4],
             scores=rows[keep, 4],

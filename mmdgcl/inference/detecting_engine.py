@@ -20,12 +20,12 @@ from mmdgcl.compat.patching import in_scope
 from mmdgcl.datasets.pedestrian_transforms import LoadUprightImage
 from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError
-from mmdgcl.functional.box_tiles import refine
+from mmdgcl.functional.box_tiles import MAX_DEPTH, refine
 
 MIN_SCORE = 0.5
-# A DETR's queries each serve one part of the image, so it misses people well before all are in
-# use (Carion et al., 2020, figure 12). Other detectors lose nobody until their list is full.
-_QUERIES_IN_USE = 0.5
+# A DETR finds only as many of one class as its training images held. COCO's, with 100 queries,
+# gives 20 to 35 people on ShanghaiTech B's training photos, whether they show 30 or 300.
+_QUERIES_OF_A_CLASS = 0.2
 
 PathArgument = str | os.PathLike[str] | None
 
@@ -37,7 +37,6 @@ class DetectingEngine:
         model: The detector.
         classes: The names of all its classes.
         min_score: Its default score threshold.
-        capacity: The number of boxes of at least that score from which it is saturated.
     """
 
     def __init__(
@@ -67,7 +66,8 @@ class DetectingEngine:
         self.classes = tuple(description["classes"])
         stored = description.get("min_score")
         self.min_score = MIN_SCORE if stored is None else stored
-        self.capacity = _capacity(model)
+        self._max_boxes = _max_per_img(model)
+        self._max_of_a_class = _QUERIES_OF_A_CLASS * getattr(model, "num_queries", math.inf)
 
         steps = description["test_pipeline"]
         self._loader = LoadUprightImage(any(step.get("to_float32") for step in steps))
@@ -77,18 +77,27 @@ class DetectingEngine:
             self._pipeline = Compose(steps)
 
     def detect_all(
-        self, images: Sequence[np.ndarray], tiles: bool
+        self, images: Sequence[np.ndarray], labels: list[int], tiles: bool
     ) -> list[tuple[np.ndarray, bool]]:
         """Detect in images of one size, and with `tiles` again in parts of the saturated ones.
 
+        Args:
+            images: Upright RGB uint8.
+            labels: The classes that are wanted.
+            tiles: Whether to go to tiles.
+
         Returns:
-            For each image, (N, 6) rows of x0, y0, x1, y1, score and label; and whether the
-            detector may still have run out of boxes.
+            For each image, (N, 6) rows of x0, y0, x1, y1, score and label, of all classes; and
+            whether the detector may still have run out of boxes.
         """
-        limits = {"min_score": self.min_score, "capacity": self.capacity}
-        limits |= {} if tiles else {"depth": 0}
+
+        def is_saturated(found: np.ndarray) -> bool:
+            most = np.bincount(found[:, 5].astype(int), minlength=len(self.classes))[labels].max()
+            return len(found) >= self._max_boxes or most >= self._max_of_a_class
+
+        limits = is_saturated, self.min_score, MAX_DEPTH if tiles else 0
         return [
-            refine(lambda tile: self._pass([tile])[0], image, found, **limits)
+            refine(lambda tile: self._pass([tile])[0], image, found, *limits)
             for image, found in zip(images, self._pass(images), strict=True)
         ]
 
@@ -119,11 +128,11 @@ class DetectingEngine:
         return rows
 
 
-def _capacity(model: Any) -> float:
+def _max_per_img(model: Any) -> float:
     settings = getattr(model, "test_cfg", None) or {}
     stages = [settings, settings.get("rcnn") or {}]
     limits = [limit for stage in stages if (limit := stage.get("max_per_img") or 0) > 0]
-    return min(_QUERIES_IN_USE * getattr(model, "num_queries", math.inf), *limits, math.inf)
+    return min(limits, default=math.inf)
 
 
 def _type_of(step: dict[str, Any]) -> str:

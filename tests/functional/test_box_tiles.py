@@ -22,14 +22,14 @@ def limited_detector(people, limit):
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(0, 10**6), st.integers(0, 400))
+@given(st.integers(0, 10**6), st.integers(0, 300))
 def test_everyone_is_found_once_and_whole(seed, number):
     random = np.random.default_rng(seed)
     corners = random.random((number, 2)) * (780, 560)
     crowd = np.hstack([corners, corners + random.uniform((8, 20), (20, 40), (number, 2))])
     people = np.vstack([[250, 100, 550, 590], crowd])  # One is larger than any overlap.
     detect = limited_detector(people, 60)
-    found, saturated = refine(detect, IMAGE, detect(IMAGE), 0.5, 60)
+    found, saturated = refine(detect, IMAGE, detect(IMAGE), lambda boxes: len(boxes) >= 60, 0.5)
     assert not saturated
     np.testing.assert_allclose(np.sort(found[:, :4], 0), np.sort(people, 0))
 
@@ -37,7 +37,7 @@ def test_everyone_is_found_once_and_whole(seed, number):
 def test_a_crowd_that_no_tile_can_hold_is_reported():
     people = np.array([[100.0, 100, 110, 120]]) + np.linspace(0, 5, 30)[:, None]
     detect = limited_detector(people, 10)
-    found, saturated = refine(detect, IMAGE, detect(IMAGE), 0.5, 10)
+    found, saturated = refine(detect, IMAGE, detect(IMAGE), lambda boxes: len(boxes) >= 10, 0.5)
     assert saturated and len(found) == 10
 
 

@@ -59,7 +59,7 @@ def test_a_live_camera_and_a_blank_one(detect):
     }
 
 
-def test_a_crowd_past_the_limit_is_counted_in_tiles_or_marked(detect, tmp_path):
+def test_a_crowd_past_the_limit_is_counted_in_tiles_or_marked(detect, tmp_path, caplog):
     feet = np.mgrid[10:400:20, 25:300:30].reshape(2, -1).T
     photo = save_photo(tmp_path / "crowd.png", scene(feet, (300, 400), (20, 8)))
     whole = json.loads(*detect(photo, "--json", limit=50))
@@ -68,6 +68,7 @@ def test_a_crowd_past_the_limit_is_counted_in_tiles_or_marked(detect, tmp_path):
         (x - 4, y - 20, 8, 20) for x, y in feet
     }
     assert detect(photo, "--no-tiles", limit=50)[1].split()[:2] == ["50", "saturated"]
+    assert caplog.text.count("ran out of boxes") == 1
 
 
 def test_the_weights_own_threshold_is_the_default(tmp_path):
