@@ -10,7 +10,7 @@ from mmdgcl.cli.detect import add_detector_arguments, detector_settings
 from mmdgcl.cli.media import Run, add_media_arguments
 from mmdgcl.errors import InputError
 from mmdgcl.io.lines import parse_lines
-from mmdgcl.io.records import RecordWriter
+from mmdgcl.io.records import Format, RecordWriter
 
 _LINE_TOTALS = {"line": "<12", "in": "d", "out": "d"}
 _ZONE_TOTALS = {
@@ -63,15 +63,16 @@ def run(args: argparse.Namespace) -> int:
             if record["totals"]:
                 source = {key: record[key] for key in ("path", "camera", "view") if key in record}
                 totals[tuple(source.values())] = source | record["totals"]
-            for row in tracker.rows(record, args.format) if writer else ():
-                writer.write(row)
+            if writer:
+                for row in tracker.rows(record, args.format):
+                    writer.write(row)
     return int(job.failed)
 
 
 def _end(args: argparse.Namespace, job: Run, totals: list[dict[str, Any]]) -> None:
     """Print the totals. A program that reads crossings as JSON or CSV gets nothing else."""
     stream = sys.stdout if args.totals or args.format == "table" else sys.stderr
-    format = args.format if args.totals else "table"
+    format: Format = args.format if args.totals else "table"
     columns = {"camera" if job.cameras else "path": ""}
     for key, more in {"lines": _LINE_TOTALS, "zones": _ZONE_TOTALS}.items():
         columns |= more if format == "csv" or any(total[key] for total in totals) else {}

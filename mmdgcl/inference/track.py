@@ -137,7 +137,6 @@ class TrackInferencer(MediaInferencer[TrackResult]):
     Example:
         >>> tracker = TrackInferencer(lines={"door": (384, 0, 384, 576)})
         >>> tracker("clip.mp4")[-1].totals["lines"]["door"]
-        {'in': 13, 'out': 17}
     """
 
     def __init__(

@@ -45,7 +45,7 @@ def checked_line(name: str, ends: Any) -> np.ndarray:
 
 def require_on_picture(name: str, line: np.ndarray, size_hw: tuple[int, int]) -> None:
     """Raise `InputError` if nobody could cross a line, since it lies off the picture's inside."""
-    points = np.linspace(*line, 10_000) / size_hw[::-1]
+    points = np.linspace(line[0], line[1], 10_000) / size_hw[::-1]
     if not (np.abs(points - 0.5) < 0.49).all(1).any():
         raise InputError(
             f"the line {name!r} lies outside the {size_hw[1]}x{size_hw[0]} picture or on its "
