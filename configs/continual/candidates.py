@@ -1,4 +1,4 @@
-"""Beside the methods of methods.py, the candidates that the two recipes were chosen from."""
+"""Beside methods.py, the candidates that `no_old_images` and `old_images` were chosen from."""
 
 ewc = dict(type="mmdgcl.EWCHook")
 l2 = dict(ewc, from_weights=True, estimator="uniform")

@@ -1,4 +1,4 @@
-"""The counter's half of the table in docs/continual.md, from a source that is already trained."""
+"""The counter's half of the table in docs/results.md, from a source that is already trained."""
 
 _base_ = ["./counter.py", "./candidates.py"]
 

@@ -1,4 +1,4 @@
-"""The detector's half of the table in docs/continual.md."""
+"""The detector's half of the table in docs/results.md."""
 
 _base_ = ["./detector.py", "./candidates.py"]
 

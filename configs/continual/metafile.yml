@@ -9,3 +9,6 @@ Models:
   - Name: continual_counter
     In Collection: Continual
     Config: configs/continual/counter.py
+  - Name: continual_detr
+    In Collection: Continual
+    Config: configs/continual/detr.py

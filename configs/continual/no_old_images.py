@@ -1,4 +1,4 @@
-"""The recipe for those who keep no old images, for counters and detectors. It needs only weights.
+"""The recipe for those who have only weights: no old images, and no snapshot of them.
 
 Add this file to `_base_`, and set `default_hooks = _base_.no_old_images` and `load_from`.
 """

@@ -3,7 +3,7 @@
 The command fills in the frames, and takes the model and its size range from the weights.
 """
 
-_base_ = ["./finetune.py"]
+_base_ = ["./finetune.py", "../continual/moments.py", "../continual/no_old_images.py"]
 
 # The early stages cost the most time. This applies to timm's backbones.
 model = dict(backbone=dict(frozen_stages=1))
@@ -30,11 +30,8 @@ optim_wrapper = dict(optimizer=dict(weight_decay=0.0))
 train_cfg = dict(max_epochs=1)
 # The held-out frames choose no checkpoint, so that their score stays a fair one.
 val_cfg = val_dataloader = val_evaluator = test_cfg = test_dataloader = test_evaluator = None
-# Where the weights carry input moments, the steps are projected at this damping with the learning
-# rate raised, and the result is merged at this strength. Elsewhere, or with None, it is averaged.
-protection = dict(damping=0.3, lr_mult=5.0, merge_strength=0.2)
-default_hooks = dict(
-    average=dict(type="mmdgcl.AverageHook", share=0.3), checkpoint=None, visualization=None
-)
+# Where the weights carry input moments, this recipe takes the place of the average.
+protection = _base_.moments
+default_hooks = dict(_base_.no_old_images, checkpoint=None, visualization=None)
 # MMEngine warns of each frozen weight.
 log_level = "ERROR"

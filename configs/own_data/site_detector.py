@@ -3,7 +3,7 @@
 The command fills in the frames, and takes the model and its input size from the weights.
 """
 
-_base_ = ["../default_runtime.py"]
+_base_ = ["../default_runtime.py", "../continual/moments.py", "../continual/no_old_images.py"]
 
 train_pipeline = [
     dict(type="mmdgcl.LoadUprightImage"),
@@ -30,11 +30,9 @@ param_scheduler = [
     dict(type="CosineAnnealingLR", eta_min=1e-6, convert_to_iter_based=True),
 ]
 train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=1)
-# As in site.py.
-protection = dict(damping=0.3, lr_mult=5.0, merge_strength=0.2)
+# Where the weights carry input moments, this recipe takes the place of the average.
+protection = _base_.moments
 default_hooks = dict(
-    average=dict(type="mmdgcl.AverageHook", share=0.3),
-    pseudo_labels=dict(type="mmdgcl.PseudoLabelHook"),
-    checkpoint=None,
+    _base_.no_old_images, pseudo_labels=dict(type="mmdgcl.PseudoLabelHook"), checkpoint=None
 )
 log_level = "ERROR"

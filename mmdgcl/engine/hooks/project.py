@@ -40,6 +40,8 @@ class ProjectHook(SnapshotHook):
         snapshot: The file with the moments; by default those that `load_from` carries.
         damping: `t`, as a multiple of one domain's mean eigenvalue. Lower forgets less and learns
             more slowly.
+        rate_factor: Lengthens the projected steps, as a higher learning rate would, since the
+            projection takes most of each away.
         exclude: Prefixes of the weights to train freely, such as a new head.
         freeze_norm: Keep the running statistics of normalisation layers.
     """
@@ -50,11 +52,13 @@ class ProjectHook(SnapshotHook):
         self,
         snapshot: str | None = None,
         damping: float = 0.3,
+        rate_factor: float = 5.0,
         exclude: Sequence[str] | str = (),
         freeze_norm: bool = True,
     ) -> None:
         super().__init__(snapshot, exclude, freeze_norm)
         self.damping = self.positive("damping", damping)
+        self.rate_factor = self.positive("rate_factor", rate_factor)
 
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)
@@ -92,4 +96,4 @@ class ProjectHook(SnapshotHook):
         for weight, value in before.items():
             with torch.autocast(weight.device.type, enabled=False):
                 step = projected((weight - value).flatten(1).float(), moments[weight], self.damping)
-            weight.copy_(value).add_(step.view(weight.shape))
+            weight.copy_(value).add_(step.view(weight.shape), alpha=self.rate_factor)

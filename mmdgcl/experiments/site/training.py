@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,7 @@ class Trainer:
         load_state(self._model, read_weights(weights)["state_dict"], weights)
         self.old = copy.deepcopy(self._model).state_dict()
         self._model.to(get_device())
-        self.carried, self._frames, self._own = None, frames, None
+        self.carried, self._frames = None, frames
         if path := carried_by(weights):
             self.carried = Snapshot.load(path)
             try:
@@ -99,7 +100,7 @@ class Trainer:
                     f"The input moments in {path} are not those of {weights}. Remove them, or "
                     "take them again with `mmdgcl snapshot`."
                 ) from None
-        self._protection = cfg.get("protection") if self.carried else None
+        self._protection: Any = cfg.get("protection") if self.carried else None
         if self._protection:
             # The hook would hold them anyway; frozen, they cost no gradients.
             for name, weight in self._model.named_parameters():
@@ -110,16 +111,15 @@ class Trainer:
             pipeline = self._cfg.train_dataloader.dataset.pipeline
             return _Frames(frames, length, pipeline=pipeline, metainfo=self._metainfo)
 
-    @property
+    @cached_property
     def own(self) -> Snapshot:
         """The input moments of the old model on the site's frames."""
-        if self._own is None:
-            earlier = self.carried.inputs.values() if self.carried else ()
-            rank = max((len(moments.vectors) for moments in earlier), default=DEFAULT_RANK)
-            loader = DataLoader(self._dataset(self._frames, _CROPS), collate_fn=pseudo_collate)
-            options: dict[str, Any] = dict(max_images=4 * _CROPS, rank=rank, progress=False)
-            self._own = take_snapshot(self._model, loader, NO_IMPORTANCE, **options)
-        return self._own
+        earlier = self.carried.inputs.values() if self.carried else ()
+        rank = max((len(moments.vectors) for moments in earlier), default=DEFAULT_RANK)
+        loader = DataLoader(self._dataset(self._frames, _CROPS), collate_fn=pseudo_collate)
+        return take_snapshot(
+            self._model, loader, NO_IMPORTANCE, 4 * _CROPS, 0, rank, progress=False
+        )
 
     def carried_on(self, state: State) -> Snapshot | None:
         """Return the snapshot for the new weights `state`: the old domains' moments and the site's.
@@ -139,9 +139,7 @@ class Trainer:
         """Return the weights after one run on `frames`; `report` gets the share that is done."""
         cfg = copy.deepcopy(self._cfg)
         if self._protection:
-            project = dict(type="mmdgcl.ProjectHook", damping=self._protection.damping)
-            cfg.default_hooks.update(average=None, project=project)
-            cfg.optim_wrapper.optimizer.lr *= self._protection.lr_mult
+            cfg.default_hooks.update(average=None, project=self._protection["project"])
         keys = ("train_cfg", "optim_wrapper", "param_scheduler", "default_hooks", "log_level")
         runner = Runner(
             copy.deepcopy(self._model),
@@ -156,12 +154,13 @@ class Trainer:
         )
         runner.register_hook(_AfterStep(report))
         state = runner.train().cpu().state_dict()
-        if self._protection and self._protection.merge_strength:
-            if not hasattr(self, "_merge"):
-                inputs = self._inputs, self.own.inputs
-                self._merge = weight_merger(self.old, *inputs, self._protection.merge_strength)
-            return self._merge(state)
-        return state
+        return self._merge(state) if self._protection and self._protection["merge"] else state
+
+    @cached_property
+    def _merge(self) -> Callable[[State], State]:
+        """What `MergeHook` would do, but measured once for all folds."""
+        strength = self._protection["merge"]["strength"]
+        return weight_merger(self.old, self._inputs, self.own.inputs, strength)
 
     def count_change(self, factors: Mapping[str, float]) -> State:
         """Return the change of a counter's weights that multiplies each camera's count.
