@@ -19,7 +19,7 @@ train_pipeline = [
 ]
 train_dataloader = dict(
     total_batch_size=4,
-    batch_sampler=dict(steps=120),
+    batch_sampler=dict(steps=150),
     dataset=dict(holdout=None, pipeline=train_pipeline),
 )
 param_scheduler = [

@@ -73,34 +73,39 @@ def run(args: argparse.Namespace) -> None:
             raise InputError(f"--steps is {args.steps}; give at least 1")
         options["train_dataloader.batch_sampler.steps"] = args.steps
 
+    # MMEngine logs to standard output, where the report goes.
+    with redirect_stdout(sys.stderr):
+        result = _finetune(args, options)
+    records = RecordWriter(sys.stdout, "json" if args.json else "table", _COLUMNS)
+    for score in result.scores:
+        name = {} if args.json else {"camera": score.name}
+        records.write(asdict(score) | {"verdict": score.verdict} | name)
+    print("\n".join(map(printable, _remarks(result))), file=sys.stderr if args.json else sys.stdout)
+
+
+def _finetune(args: argparse.Namespace, options: dict[str, Any]) -> "FineTuneResult":
     from tqdm import tqdm
 
     from mmdgcl.experiments.site.finetune import finetune_counter, finetune_detector, is_detection
 
     given: dict[str, Any] = label_options(args)
     counter_only = dict(size_range=size_range_from(args), counts=args.counts)
-    # Either flag asks for a counter, unless the weights are a detector's.
-    if detects := is_detection(args.folder, args.weights, any(counter_only.values()), **given):
-        if any(counter_only.values()):
-            raise InputError(f"{args.weights} is a detector; leave out --counts and the size.")
-    else:
-        given |= counter_only
+    counting = any(counter_only.values())
+    detects = is_detection(args.folder, args.weights, counting, **given)
+    if detects and counting:
+        raise InputError(f"{args.weights} is a detector; leave out --counts and the size.")
     layout = "{desc}: {percentage:3.0f}% [{elapsed}<{remaining}]"
-    # MMEngine logs to standard output, where the report goes.
-    with redirect_stdout(sys.stderr), tqdm(total=1, bar_format=layout, mininterval=2) as bar:
+    with tqdm(total=1, bar_format=layout, mininterval=2, delay=1) as bar:
 
         def progress(stage: str, share: float) -> None:
             bar.set_description_str(stage, refresh=False)
             bar.update(share - bar.n)
 
         given |= dict(options=options, zones=args.zones, progress=progress)
-        finetune = finetune_detector if detects else finetune_counter
-        result = finetune(args.folder, args.out, args.weights, args.holdout, **given)
-    records = RecordWriter(sys.stdout, "json" if args.json else "table", _COLUMNS)
-    for score in result.scores:
-        name = {} if args.json else {"camera": score.name}
-        records.write(asdict(score) | {"verdict": score.verdict} | name)
-    print("\n".join(map(printable, _remarks(result))), file=sys.stderr if args.json else sys.stdout)
+        if detects:
+            return finetune_detector(args.folder, args.out, args.weights, args.holdout, **given)
+        given |= counter_only
+        return finetune_counter(args.folder, args.out, args.weights, args.holdout, **given)
 
 
 def _remarks(result: "FineTuneResult") -> list[str]:

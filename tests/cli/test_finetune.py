@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 from fixtures.counting import ROOT
-from fixtures.detector import retinanet, write_domain
+from fixtures.detector import write_domain
+from fixtures.one_stage import HEAD, HEADS, tiny_detector
 from fixtures.site import SIZE_WH, scene, write_disc_counter, write_frame
 from fixtures.zone import save_labelme, shape
 
 from mmdgcl.apis import CountInferencer, DetectInferencer, finetune_counter, load_model
-from mmdgcl.checkpoint.description import describe
-from mmdgcl.checkpoint.models import build_model, save_safetensors
+from mmdgcl.checkpoint.models import save_safetensors
 from mmdgcl.cli.main import main
 from mmdgcl.continual.snapshot import Snapshot, carried_by
 from mmdgcl.errors import InputError
@@ -233,21 +233,19 @@ def test_too_few_frames_leave_nothing_behind(capsys):
 
 
 def write_detector(path):
-    model = retinanet(1)
-    pipeline = [dict(type="mmdet.Resize", scale=(128, 96), keep_ratio=True)]
-    pipeline += [dict(type="mmdet.PackDetInputs")]
-    description = describe(model, "mmdet", ["person"], pipeline) | {"min_score": 0.3}
-    torch.manual_seed(0)
-    detector = build_model(model, "mmdet")
-    detector.init_weights()
-    save_safetensors(detector, description, path)
+    head = HEAD | HEADS["fcos"] | dict(regress_ranges=((-1, 64), (64, 128), (128, 1e8)))
+    resize = dict(type="Resize", scale=(128, 96))
+    detector, description = tiny_detector("fcos", [resize], bbox_head=head)
+    detector.bbox_head.init_weights()
+    save_safetensors(detector, description | {"min_score": 0.25}, path)
     return path
 
 
 def test_boxes_teach_a_detector(capsys):
     write_domain(Path("frames"), 250, images=8)
-    rates = ["optim_wrapper.optimizer.lr=2e-2", "default_hooks.average=None"]
+    rates = ["optim_wrapper.optimizer.lr=3e-3", "default_hooks.average=None"]
     command = ["finetune", "frames", "--weights", write_detector("old.safetensors"), "--json"]
+    capsys.readouterr()
     assert main([*command, "--holdout", "0.5", "--steps", "60", "--cfg-options", *rates]) == 0
     (train, val), err = rows_of(capsys)
     assert (train["trained_on"], val["trained_on"], val["split"]) == (8, 0, "val")
@@ -262,12 +260,12 @@ def test_a_detectors_errors_are_its_missed_and_false_boxes_by_their_feet(monkeyp
     save_labelme(
         Path("zones.json"), [*areas, shape("left", [[0, 0], [50, 96]], "rectangle")], (128, 96)
     )
-    frame = labelled.read_boxes(Path("frames"), "zones.json", ["person"])[0].frames[0]
+    frame = labelled.read_boxes(Path("frames"), "zones.json", ["car", "person"])[0].frames[0]
     boxes = [[0, 0, 20, 50], [25, 0, 45, 50], [60, 0, 80, 50], [105, 0, 125, 50]]
-    frame.info["instances"] = [dict(bbox=box, bbox_label=0, ignore_flag=0) for box in boxes]
+    frame.info["instances"] = [dict(bbox=box, bbox_label=1, ignore_flag=0) for box in boxes]
     # A hit, its double, one too weak, a stray on the right, and one in the excluded area.
     found = [[*boxes[0], 0.9], [*boxes[0], 0.8], [*boxes[1], 0.2], [60, 60, 80, 90, 0.9]]
-    rows = np.pad([*found, [105, 60, 125, 90, 0.9]], ((0, 0), (0, 1)))
+    rows = np.pad([*found, [105, 60, 125, 90, 0.9]], ((0, 0), (0, 1)), constant_values=1)
     monkeypatch.setattr(tasks.DetectingEngine, "detect_all", lambda *_, tiles: [(rows, False)])
     [results] = tasks.detect_frames(write_detector("old.safetensors"), [frame], ["person"])
     assert results == {"": (3, 3, 4, 4), "left": (2, 2, 2, 2)}

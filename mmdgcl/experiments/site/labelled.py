@@ -14,9 +14,9 @@ from mmdgcl.datasets.pedestrians import PedestrianDataset
 from mmdgcl.errors import InputError
 from mmdgcl.io.boxes import Truth
 from mmdgcl.io.boxes.labels import read_box_folder
-from mmdgcl.io.folders import Skipped, natural_order
+from mmdgcl.io.folders import Skipped, list_files, natural_order
 from mmdgcl.io.labels.matching import camera_of, split_of
-from mmdgcl.io.media.images import image_size
+from mmdgcl.io.media.images import IMAGE_SUFFIXES, image_size
 from mmdgcl.io.points.counts import MAX_COUNT, TrueCounts, read_true_counts
 from mmdgcl.io.points.folder import scan_point_folder
 from mmdgcl.io.records import printable
@@ -163,4 +163,8 @@ def read_boxes(
     site = Site(folder)
     for index in sorted(range(len(boxes)), key=lambda i: natural_order(truth.names[i])):
         site.add(folder / truth.names[index], splits[index], **boxes.get_data_info(index))
+    used = {frame.path for frame in site.frames}
+    for path in list_files(folder, IMAGE_SUFFIXES, lambda _: None):
+        if path not in used:
+            site.skipped.add(path, "without corrected boxes")
     return site.finished(zones), boxes.labelled_classes

@@ -36,11 +36,21 @@ _CROPS = 48
 _OLD_WEIGHT, _DAMPING = 10.0, 1.0
 
 
+def _with_ignore_regions(frame: Frame) -> dict[str, Any]:
+    """So that a detector does not learn whoever stands in an excluded area as background."""
+    if "instances" not in frame.info:
+        return frame.info
+    boxes = ([*xy.min(0).tolist(), *xy.max(0).tolist()] for xy in frame.view.excluded)
+    regions = [{"bbox": box, "bbox_label": 0, "ignore_flag": 1} for box in boxes]
+    return frame.info | {"instances": [*frame.info["instances"], *regions]}
+
+
 class _Frames(BaseDataset):
     """Frames in turn, `length` in all."""
 
     def __init__(self, frames: Sequence[Frame], length: int = 0, **kwargs: Any) -> None:
-        self.infos = [frames[i % len(frames)].info for i in range(max(length, len(frames)))]
+        infos = [_with_ignore_regions(frame) for frame in frames]
+        self.infos = [infos[i % len(infos)] for i in range(max(length, len(infos)))]
         super().__init__(serialize_data=False, **kwargs)
 
     @property
