@@ -21,7 +21,8 @@ __all__ = ["Sweep", "SweepResult", "run_sweep"]
 
 def _execute(runs: Sequence[Run], jobs: int, *how: Any) -> Iterator[tuple[Run, bool]]:
     """Yield each run when it has ended, and whether it had to run. Closing this stops the jobs."""
-    todo, running = list(runs), {}
+    todo = list(runs)
+    running: dict[Run, tuple[ExitStack, Any]] = {}
     with ExitStack() as everything:
         while todo or running:
             for run in list(todo):
@@ -93,8 +94,9 @@ def run_sweep(
     ]
 
     def outcome(run: Run) -> Outcome:
-        cell, found = runs[run], map(run.record().get, ("scores", "error", "draws"))
-        return Outcome(cell.row, cell.across, run.seed, run.folder, *found, images=run.images)
+        cell, record = runs[run], run.record()
+        found = record.get("scores"), record.get("error"), record.get("draws"), run.images
+        return Outcome(cell.row, cell.across, run.seed, run.folder, *found)
 
     outcomes = {run: outcome(run) for run in runs}
     result = SweepResult(sweep, list(outcomes.values()), store.work_dir)

@@ -100,7 +100,7 @@ class Store:
     def key(self, settings: dict[str, Any], *more: Any) -> str:
         """Return the key of a run with these settings, which also depends on `more`."""
         settings = copy.deepcopy({k: v for k, v in settings.items() if k not in _INCIDENTAL})
-        first = settings.get("load_from")
+        first: Any = settings.get("load_from")
         settings["load_from"] = self.content(str(weights_path(first)) if is_ready(first) else first)
         for part in parts(settings):
             # The labels say which images a split took.

@@ -108,7 +108,7 @@ def tradeoff_figure(
         ends = [[points[name].min(0), points[name].max(0)] for name in names]
         old, new = np.abs(ends - xy[:, None]).T
         style = dict(label=plain_text(curve), elinewidth=0.6, **_style(index))
-        axes.errorbar(*xy.T, xerr=old, yerr=new, **style)
+        axes.errorbar(xy[:, 0], xy[:, 1], xerr=old, yerr=new, **style)
         for name in filter(curve_of.get, names):
             setting = plain_text(name.removeprefix(curve).lstrip("_"))
             axes.annotate(setting, means[name], (4, 4), textcoords="offset points", fontsize=7)

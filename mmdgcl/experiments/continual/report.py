@@ -99,7 +99,7 @@ def _removed(forgot: dict[str, Any], name: str) -> Any:
 def _equal_gain_rows(result: ContinualResult) -> Iterator[tuple]:
     for gain in sorted(_GAINS):
         forgot = result.at_equal_gain(gain)
-        measures = [(name, "forgetting", None, forgot[name]) for name in forgot]
+        measures: list[tuple] = [(name, "forgetting", None, forgot[name]) for name in forgot]
         measures += [(name, "forgetting_removed", None, _removed(forgot, name)) for name in forgot]
         measures += [
             (a, "difference", b, forgot[a] - forgot[b]) for a, b in permutations(forgot, 2)

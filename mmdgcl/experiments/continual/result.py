@@ -143,8 +143,8 @@ class ContinualResult:
         found = {PLAIN: plain["forgetting"]}
         for name, methods in self.curves.items():
             points = [plain, *(self._changes(method, seeds) for method in methods)]
-            curve = (np.array([point[of] for point in points]) for of in ("forgetting", "gain"))
-            found[name] = forgetting_at_gain(*curve, target=plain["gain"] * percent / 100)
+            forgot, gained = (np.array([p[of] for p in points]) for of in ("forgetting", "gain"))
+            found[name] = forgetting_at_gain(forgot, gained, plain["gain"] * percent / 100)
         return found
 
     def tradeoff(self, method: str) -> np.ndarray:
