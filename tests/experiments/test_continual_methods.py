@@ -212,7 +212,7 @@ def test_the_search_reads_only_held_out_training_images(root, tmp_path, capsys, 
     used = set()
 
     def record(store, dataset, cfg, labels=Store.labels):
-        built = DATASETS.build(dataset)
+        built = DATASETS.build({**dataset, "pipeline": []})
         used.update(built.get_data_info(i)["img_path"] for i in range(len(built)))
         return labels(store, dataset, cfg)
 
