@@ -6,3 +6,4 @@ Import:
   - configs/ewc/metafile.yml
   - configs/mpcount/metafile.yml
   - configs/own_data/metafile.yml
+  - configs/pedestrian/metafile.yml

@@ -3,6 +3,14 @@ Collections:
     README: configs/compact/README.md
 
 Models:
+  - Name: compact_multi_scale
+    In Collection: Compact counter
+    Config: configs/compact/multi_scale.py
+    Metadata: {Status: trained, Scores: docs/results.md}
+  - Name: compact_clutter
+    In Collection: Compact counter
+    Config: configs/compact/clutter.py
+    Metadata: {Status: trained, Scores: configs/compact/README.md}
   - Name: compact_sha_shb
     In Collection: Compact counter
     Config: configs/compact/sha_shb.py

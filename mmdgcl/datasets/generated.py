@@ -14,7 +14,7 @@ LIGHTS = {
 }
 
 
-def _scene(
+def draw_scene(
     rng: np.random.RandomState, light: str, size_wh: tuple[int, int], heights: np.ndarray
 ) -> tuple[Image.Image, np.ndarray]:
     """People of the given heights among posts and crates, and their (people, 4) xywh boxes."""
@@ -43,7 +43,7 @@ def write_crowds(folder: Path, light: str, images: int, seed: int) -> None:
     rng = np.random.RandomState(seed)
     folder.mkdir(parents=True, exist_ok=True)
     for index in range(images):
-        image, boxes = _scene(rng, light, (320, 240), rng.uniform(24, 36, rng.randint(5, 61)))
+        image, boxes = draw_scene(rng, light, (320, 240), rng.uniform(24, 36, rng.randint(5, 61)))
         image.save(folder / f"{index:03d}.jpg", quality=92)
         np.savetxt(folder / f"{index:03d}.txt", boxes[:, :2] + boxes[:, 2:] * (0.5, 0.1), "%.1f")
 
@@ -55,7 +55,9 @@ def write_pedestrians(folder: Path, light: str, images: dict[str, int], seed: in
     for split, number in images.items():
         coco: dict[str, list] = {"images": [], "annotations": []}
         for index in range(number):
-            image, boxes = _scene(rng, light, (192, 128), rng.uniform(52, 90, rng.randint(1, 4)))
+            image, boxes = draw_scene(
+                rng, light, (192, 128), rng.uniform(52, 90, rng.randint(1, 4))
+            )
             name = f"{split}_{index:03d}.jpg"
             image.save(folder / "images" / name, quality=92)
             coco["images"].append({"id": index, "file_name": name, "width": 192, "height": 128})

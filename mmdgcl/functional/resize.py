@@ -6,6 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+# A thin strip is enlarged only until its long side is so many times the smallest short side.
+_LONGEST = 8
+
 
 def working_size(size_hw: tuple[int, int], size_range: tuple[int, int] | None) -> tuple[int, int]:
     """`size_hw` scaled so that its short side lies in `size_range`; None keeps it."""
@@ -13,7 +16,9 @@ def working_size(size_hw: tuple[int, int], size_range: tuple[int, int] | None) -
         return size_hw
     height, width = size_hw
     short: Any = torch.sym_min(height, width)
-    target: Any = torch.sym_min(torch.sym_max(short, size_range[0]), size_range[1])
+    long: Any = torch.sym_max(height, width)
+    smallest = torch.sym_min(_LONGEST * size_range[0] * short // long, size_range[0])
+    target: Any = torch.sym_min(torch.sym_max(short, smallest), size_range[1])
     return (height * target + short // 2) // short, (width * target + short // 2) // short
 
 

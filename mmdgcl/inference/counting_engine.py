@@ -12,7 +12,6 @@ from mmdgcl.accel.hardware import checked_device, int8_device
 from mmdgcl.checkpoint.models import load_model
 from mmdgcl.errors import InputError
 from mmdgcl.functional.count_range import CountRange
-from mmdgcl.models.counting import CrowdCounter
 from mmdgcl.models.counting.preprocessor import checked_size_range
 from mmdgcl.structures import CountMap
 

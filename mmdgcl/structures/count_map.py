@@ -1,6 +1,8 @@
 """A counter's answer for one image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +16,14 @@ from mmdgcl.functional.resize import resize
 _PEAK_STRIDE = 4
 
 
+class Level(NamedTuple):
+    """One level of an image pyramid. Its maps are (1, 1, rows, columns)."""
+
+    cells: Tensor  # its own count of the whole image
+    reduction: int  # how much smaller it is than the finest level
+    weight: Tensor  # in the finest level's cells: its share against all finer levels
+
+
 @dataclass(frozen=True)
 class CountMap:
     """People per cell on the resized and padded image, and the way back to the original.
@@ -25,9 +35,11 @@ class CountMap:
     stride: int
     padding: tuple[int, int, int, int]  # left, right, top, bottom
     size_hw: tuple[int, int]  # of the original image
+    levels: Sequence[Level] = ()  # from which `cells` was fused, finest first
 
     @property
     def count(self) -> float:
+        """The number of people."""
         return float(self.cells.sum(dtype=torch.float64))
 
     def density(self) -> np.ndarray:
@@ -46,12 +58,29 @@ class CountMap:
             density *= np.float32(self.count / total)
         return density
 
+    def _heads(self) -> np.ndarray:
+        if not self.levels:
+            pool = max(_PEAK_STRIDE // self.stride, 1)
+            cells = F.avg_pool2d(self.cells[None], pool, divisor_override=1)[0].clamp(min=0)
+            return heads_from_cells(cells.numpy()) * pool
+        # A near head's blob is compact only in its own level, so each level places its own heads.
+        free = np.ones(self.cells.shape, bool)
+        heads, ranks = [], []
+        for cells, reduction, weight in self.levels[::-1]:
+            own = free & (weight[0, 0].numpy() > 0.5)
+            free &= ~own
+            if own.any():
+                found = heads_from_cells(cells[0, 0].numpy()) * reduction
+                columns, rows = found.astype(int).clip(0, np.array(own.shape[::-1]) - 1).T
+                heads.append(found[own[rows, columns]])
+                ranks.append(np.linspace(0, 1, len(found))[own[rows, columns]])
+        order = np.argsort(np.concatenate(ranks), kind="stable")
+        return np.concatenate(heads)[order[: round(self.count)]]
+
     def points(self) -> np.ndarray:
-        """(heads, 2) x and y in the original image, the surest first."""
-        pool = max(_PEAK_STRIDE // self.stride, 1)
-        cells = F.avg_pool2d(self.cells[None], pool, divisor_override=1)[0].clamp(min=0)
+        """(heads, 2) x and y in the original image, in falling confidence."""
         left, right, top, bottom = self.padding
-        points = heads_from_cells(cells.numpy()) * (self.stride * pool) - (left, top)
+        points = self._heads() * self.stride - (left, top)
         fitted_wh = np.array(self.cells.shape[::-1]) * self.stride - (left + right, top + bottom)
         size_wh = np.array(self.size_hw[::-1])
         return (points * size_wh / fitted_wh).clip(0, size_wh - 0.01).astype(np.float32)

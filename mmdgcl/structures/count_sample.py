@@ -8,6 +8,7 @@ class CountDataSample(BaseDataElement):
 
     gt_points      (heads, 2) x and y in the pipeline's output image
     gt_count       the number of labelled points
+    gt_head_sizes  (heads,) their heights in pixels; only to train a `MultiScaleCounter`
     gt_density     (1, height, width) people per pixel; in training only
     pred_count     the predicted number of people
     pred_map       a `CountMap`, which gives the density and the head positions

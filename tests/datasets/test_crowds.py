@@ -10,7 +10,7 @@ from mmengine.registry import DefaultScope
 
 from mmdgcl.datasets.crowds import ShanghaiTechDataset, UCFQNRFDataset
 from mmdgcl.datasets.samplers import FullBatchSampler
-from mmdgcl.datasets.transforms import formatting, geometric, photometric
+from mmdgcl.datasets.transforms import formatting, geometric, negatives, photometric
 from mmdgcl.engine.config import load_config
 from mmdgcl.errors import InputError, MissingDataError
 
@@ -114,7 +114,7 @@ def test_an_empty_region_drops_exactly_the_heads_that_it_covers(seed):
     np.random.seed(seed)
     image = np.random.randint(0, 256, (32, 32, 3), np.uint8)
     points = np.mgrid[:32, :32].reshape(2, -1).T + 0.5
-    result = geometric.RandomEmptyRegion(1)({"img": image, "points": points})
+    result = negatives.RandomEmptyRegion(1)({"img": image, "points": points})
     untouched = np.argwhere((result["img"] == image).all(2).T) + 0.5
     assert result["points"].tolist() == untouched.tolist()
 

@@ -11,7 +11,7 @@ import torch
 import yaml
 from fixtures.counting import ROOT, write_scene
 from fixtures.detector import write_domain
-from fixtures.public_set import write_public_sets
+from fixtures.public_set import write_model_labels, write_public_sets
 from mmengine.config import Config
 
 from mmdgcl import compat
@@ -43,6 +43,7 @@ def site(tmp_path_factory):
     for n in range(3):
         points = write_scene(root / f"points/{n}.jpg", n, 5)
         (root / f"points/{n}.csv").write_text("x,y\n" + "".join(f"{x},{y}\n" for x, y in points))
+    write_model_labels(root)
     build = Runner.build_model
 
     def build_once(runner, model):
@@ -103,9 +104,12 @@ def shrunk(cfg, site, keep_backbone=True):
             part["scale"] = (96, 72)
         if (part.get("init_cfg") or {}).get("type") == "Pretrained":
             part["init_cfg"] = None
-        if kind.endswith(("PointsDataset", "CocoPedestrianDataset")):
+        if kind.endswith(
+            ("PointsDataset", "CocoPedestrianDataset")
+        ) and "model_labels" not in part.get("ann_file", ""):
             part["data_root"] = str(site / ("points" if "Points" in kind else "boxes"))
-    cfg.train_dataloader.update(batch_size=2 if is_counter(cfg.model) else 1)
+    on_crops = is_counter(cfg.model) or "steps" in (cfg.train_dataloader.get("batch_sampler") or {})
+    cfg.train_dataloader.update(batch_size=2 if on_crops else 1)
     scored = cfg.get("test_dataloader") or cfg.val_dataloader
     for dataset in filter(None, scored.domains.values()):
         dataset["indices"] = 1
@@ -115,7 +119,7 @@ def shrunk(cfg, site, keep_backbone=True):
         log_level="ERROR",
         train_cfg=dict(cfg.train_cfg, max_epochs=1, val_begin=2, val_interval=2),
     )
-    if is_counter(cfg.model):
+    if on_crops:
         cfg.train_dataloader.batch_sampler.steps = 1
     else:
         cfg.train_dataloader.dataset.indices = 1

@@ -1,10 +1,15 @@
 """The two ends of a counting pipeline."""
 
+import json
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 
+from mmdgcl.errors import MissingDataError
 from mmdgcl.functional.density import density_from_points
 from mmdgcl.functional.polygons import outside, polygon_mask
 from mmdgcl.io.media.images import read_image
@@ -12,6 +17,11 @@ from mmdgcl.registry import TRANSFORMS
 from mmdgcl.structures import CountDataSample
 
 Results = dict[str, Any]
+
+
+def with_heads(results: Results, kept: np.ndarray) -> Results:
+    """Return the results with only the `kept` heads."""
+    return results | {key: results[key][kept] for key in ("points", "head_sizes") if key in results}
 
 
 @TRANSFORMS.register_module()
@@ -46,6 +56,30 @@ class LoadScene:
 
 
 @TRANSFORMS.register_module()
+class LoadHeadSizes:
+    """Adds each head's estimated height. It goes after LoadScene.
+
+    Args:
+        file: What `tools/model_labels.py` wrote for this data set.
+    """
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+    @cached_property
+    def _heads(self) -> dict[str, np.ndarray]:
+        if not Path(self.file).is_file():
+            raise MissingDataError(f"{self.file} is missing; run tools/model_labels.py first.")
+        images = json.loads(Path(self.file).read_bytes())["images"]
+        return {Path(each["file_name"]).name: np.array(each["heads"]) for each in images}
+
+    def __call__(self, results: Results) -> Results:
+        heads = self._heads[Path(results["img_path"]).name]
+        nearest = KDTree(heads[:, :2]).query(results["points"])[1]
+        return results | {"head_sizes": heads[nearest, 2]}
+
+
+@TRANSFORMS.register_module()
 class DensityTarget:
     """Makes the target from the points that are left; it goes after the geometric transforms."""
 
@@ -68,6 +102,8 @@ class PackCountInputs:
         )
         sample.gt_points = torch.from_numpy(results["points"].astype(np.float32))
         sample.gt_count = len(results["points"])
+        if "head_sizes" in results:
+            sample.gt_head_sizes = torch.from_numpy(results["head_sizes"].astype(np.float32))
         if "density" in results:
             sample.gt_density = torch.from_numpy(results["density"])[None]
         views = np.stack([results[key] for key in ("img", "img2") if key in results])

@@ -8,20 +8,21 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from mmdgcl.datasets.transforms.formatting import Results
+from mmdgcl.datasets.transforms.formatting import Results, with_heads
 from mmdgcl.functional.resize import resize, working_size
 from mmdgcl.registry import TRANSFORMS
 
 
-def _inside(points: np.ndarray, left: int, top: int, width: int, height: int) -> np.ndarray:
+def inside(points: np.ndarray, left: int, top: int, width: int, height: int) -> np.ndarray:
+    """Return which points lie in a rectangle."""
     return np.all((points >= (left, top)) & (points < (left + width, top + height)), axis=1)
 
 
 def _cropped(results: Results, left: int, top: int, width: int, height: int) -> Results:
-    points = results["points"]
+    results = with_heads(results, inside(results["points"], left, top, width, height))
     return results | {
         "img": results["img"][top : top + height, left : left + width],
-        "points": points[_inside(points, left, top, width, height)] - (left, top),
+        "points": results["points"] - (left, top),
     }
 
 
@@ -30,13 +31,16 @@ def _resized(results: Results, size_hw: tuple[int, int]) -> Results:
     if size_hw == (height, width):
         return results
     batch = torch.from_numpy(results["img"].copy()).permute(2, 0, 1)[None]
+    if "head_sizes" in results:
+        results = results | {"head_sizes": results["head_sizes"] * size_hw[0] / height}
     return results | {
         "img": resize(batch, size_hw)[0].permute(1, 2, 0).contiguous().numpy(),
         "points": results["points"] * (size_hw[1] / width, size_hw[0] / height),
     }
 
 
-def _log_uniform(low: float, high: float) -> float:
+def log_uniform(low: float, high: float) -> float:
+    """Draw a number whose logarithm is uniform."""
     return math.exp(np.random.uniform(math.log(low), math.log(high)))
 
 
@@ -105,8 +109,8 @@ class RandomScaledCrop:
     def __call__(self, results: Results) -> Results:
         size_hw, points = results["img"].shape[:2], results["points"]
         fitted = working_size(size_hw, self.size_range)[0] / size_hw[0]
-        side = min(self.size / (fitted * _log_uniform(*self.scale_range)), *size_hw)
-        aspect = math.sqrt(_log_uniform(1 / self.stretch, self.stretch))
+        side = min(self.size / (fitted * log_uniform(*self.scale_range)), *size_hw)
+        aspect = math.sqrt(log_uniform(1 / self.stretch, self.stretch))
         image_wh = np.array(size_hw[::-1])
         crop_wh = np.clip(np.round([side * aspect, side / aspect]), 1, image_wh).astype(int)
         if len(points) > 3 and np.random.rand() < self.focus:
@@ -125,6 +129,28 @@ class RandomScaledCrop:
 
 
 @TRANSFORMS.register_module()
+class RandomHeadCrop:
+    """A square crop that holds one of the image's largest heads. It needs `LoadHeadSizes`.
+
+    Args:
+        size: The crop's side.
+        head_sizes: That head gets a log-uniform height in this range.
+    """
+
+    def __init__(self, size: int = 256, head_sizes: Sequence[float] = (24, 96)) -> None:
+        self.size, self.head_sizes = size, head_sizes
+
+    def __call__(self, results: Results) -> Results:
+        sizes, image_wh = results["head_sizes"], np.array(results["img"].shape[1::-1])
+        chosen = np.random.choice(len(sizes), p=sizes**4 / (sizes**4).sum())
+        zoom = min(log_uniform(*self.head_sizes) / sizes[chosen], 3)
+        side = int(min(self.size / zoom, *image_wh))
+        corner = np.clip(results["points"][chosen] - np.random.rand(2) * side, 0, image_wh - side)
+        left, top = map(int, corner)
+        return _resized(_cropped(results, left, top, side, side), (self.size, self.size))
+
+
+@TRANSFORMS.register_module()
 class RandomSceneFlip:
     """Mirrors left and right."""
 
@@ -138,55 +164,26 @@ class RandomSceneFlip:
         return results | {"img": cv2.flip(results["img"], 1), "points": points.clip(0)}
 
 
-def _empty_picture(height: int, width: int) -> np.ndarray:
-    """A flat or shaded surface, mostly with panels, lines, discs and lettering on it."""
-    rng = np.random
-
-    def colour() -> list[float]:
-        return (rng.uniform(-30, 285) + rng.normal(0, rng.choice([0, 10, 50]), 3)).tolist()
-
-    def spot() -> tuple[int, int]:
-        return int(rng.uniform(-0.2, 1.2) * width), int(rng.uniform(-0.2, 1.2) * height)
-
-    shades = np.add(colour(), rng.normal(0, rng.choice([0, 0, 8, 30]), (3, 3, 1)))
-    picture = cv2.resize(shades.clip(0, 255).astype(np.uint8), (width, height))
-    for _ in range(rng.choice([0, 3, 10, 30])):
-        shape, thickness = rng.randint(5), int(rng.randint(1, 8))
-        if shape == 0:
-            cv2.rectangle(picture, spot(), spot(), colour(), int(rng.choice([-1, thickness])))
-        elif shape == 1:
-            cv2.line(picture, spot(), spot(), colour(), thickness, cv2.LINE_AA)
-        elif shape == 2:
-            cv2.fillPoly(picture, [np.array([spot() for _ in range(4)])], colour(), cv2.LINE_AA)
-        elif shape == 3:
-            axes = (int(rng.randint(2, 30)), int(rng.randint(2, 30)))
-            cv2.ellipse(picture, spot(), axes, 0, 0, 360, colour(), -1, cv2.LINE_AA)
-        else:
-            text = "".join(map(chr, rng.randint(48, 123, 10)))
-            cv2.putText(picture, text, spot(), 0, rng.uniform(0.4, 2), colour(), 2, cv2.LINE_AA)
-    return picture
-
-
 @TRANSFORMS.register_module()
-class RandomEmptyRegion:
-    """Covers one side of the crop, or all of it, with a generated surface, and drops its heads.
+class RandomSceneRotation:
+    """Turns a square crop about its centre, for tilted and ceiling cameras. Corners turn black.
 
-    Crowd photos hold few bare walls and no blank frames; this shows that they are empty.
+    Args:
+        prob: The chance of a rotation.
+        degrees: The largest angle, either way.
     """
 
-    def __init__(self, prob: float = 0.1) -> None:
-        self.prob = prob
+    def __init__(self, prob: float = 0.2, degrees: float = 30.0) -> None:
+        self.prob, self.degrees = prob, degrees
 
     def __call__(self, results: Results) -> Results:
         if np.random.rand() >= self.prob:
             return results
-        image, points = results["img"].copy(), results["points"]
-        corner, extent = [0, 0], [image.shape[1], image.shape[0]]
-        axis = np.random.randint(2)
-        covered = math.ceil(extent[axis] * min(np.random.uniform(0.3, 1.2), 1))
-        corner[axis] = np.random.randint(2) * (extent[axis] - covered)
-        extent[axis] = covered
-        (left, top), (width, height) = corner, extent
-        image[top : top + height, left : left + width] = _empty_picture(height, width)
-        visible = points[~_inside(points, left, top, width, height)]
-        return results | {"img": image, "points": visible}
+        height, width = results["img"].shape[:2]
+        angle = np.random.uniform(-self.degrees, self.degrees)
+        matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, 1)
+        # OpenCV puts whole coordinates at the pixels' centres.
+        points = (results["points"] - 0.5) @ matrix[:, :2].T + matrix[:, 2] + 0.5
+        image = cv2.warpAffine(results["img"], matrix, (width, height), flags=cv2.INTER_CUBIC)
+        turned = results | {"img": image, "points": points}
+        return with_heads(turned, inside(points, 0, 0, width, height))

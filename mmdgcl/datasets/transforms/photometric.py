@@ -148,6 +148,30 @@ class Compress(_Photometric):
 
 
 @TRANSFORMS.register_module()
+class LowResolution(Compress):
+    """A small compressed frame, enlarged again; the strength is the factor."""
+
+    STRENGTH = (1.3, 3.0)
+
+    def change(self, image: np.ndarray, strength: float) -> np.ndarray:
+        shrink = 1 / strength
+        small = cv2.resize(image, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+        return cv2.resize(super().change(small, np.random.uniform(40, 95)), image.shape[1::-1])
+
+
+@TRANSFORMS.register_module()
+class Bleach(_Photometric):
+    """Lifts the shadows towards brown or grey, since ShanghaiTech has little fair hair."""
+
+    STRENGTH = (0.2, 1.0)
+
+    def change(self, image: np.ndarray, strength: float) -> np.ndarray:
+        tint = 1 - np.random.rand() * np.array([0, 0.25, 0.6])
+        bump = 1.2 * np.sqrt(_LEVELS) * (1 - _LEVELS) ** 2.5
+        return _curve(image, _LEVELS + strength * tint * bump)
+
+
+@TRANSFORMS.register_module()
 class SecondView:
     """Adds `img2`: the image after photometric `transforms`."""
 

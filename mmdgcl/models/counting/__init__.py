@@ -9,6 +9,7 @@ from mmdgcl.models.counting.losses import (
     DensityMSELoss,
 )
 from mmdgcl.models.counting.memory import AttentionMemory, ContentErrorMask
+from mmdgcl.models.counting.multi_scale import MultiScaleCounter
 from mmdgcl.models.counting.necks import ContextNeck, ConvNeck, MPCountDecoder
 from mmdgcl.models.counting.point_losses import BayesianLoss, DMCountLoss, PointLoss
 from mmdgcl.models.counting.preprocessor import CountPreprocessor
@@ -32,6 +33,7 @@ __all__ = [
     "DensityHead",
     "DensityMSELoss",
     "MPCountDecoder",
+    "MultiScaleCounter",
     "PatchHead",
     "PointLoss",
     "SelectiveWhiteningCounter",

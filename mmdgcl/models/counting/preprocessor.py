@@ -11,11 +11,9 @@ from mmdgcl.errors import InputError
 from mmdgcl.functional.resize import centred_padding, resize, working_size
 from mmdgcl.registry import MODELS
 
-# Above 200-megapixel photos at full size. Only a thin strip that is enlarged gets past it.
-MAX_WORKING_PIXELS = 400_000_000
 
-
-def checked_size_range(size_range: Sequence[int] | None) -> tuple[int, int] | None:
+def checked_size_range(size_range: Sequence[float] | None) -> tuple[int, int] | None:
+    """Return a size range as two whole numbers, or raise `InputError`."""
     if size_range is None:
         return None
     if len(size_range) != 2 or not 1 <= size_range[0] <= size_range[1]:
@@ -48,23 +46,28 @@ class CountPreprocessor(BaseDataPreprocessor):
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(std).view(3, 1, 1), persistent=False)
 
-    def fit(self, image: Tensor, multiple: int) -> tuple[Tensor, tuple[int, int, int, int]]:
-        """One (3, height, width) image as a batch at the working size, and its black margins."""
+    def fit(
+        self, image: Tensor, multiple: int, zoom: float = 1.0
+    ) -> tuple[Tensor, tuple[int, int, int, int]]:
+        """Return one image as a batch at the working size, and its black margins.
+
+        Args:
+            image: (3, height, width) bytes.
+            multiple: The margins bring both sides to a multiple of this.
+            zoom: Multiplies both ends of the size range.
+        """
+        size_range = checked_size_range(self.size_range and [end * zoom for end in self.size_range])
         size_hw = (image.shape[1], image.shape[2])
-        target_hw = working_size(size_hw, self.size_range)
+        target_hw = working_size(size_hw, size_range)
         batch = image[None]
         if torch.onnx.is_in_onnx_export():
             batch = resize(batch.float(), target_hw).round()
         elif target_hw != size_hw:
-            if target_hw[0] * target_hw[1] > MAX_WORKING_PIXELS:
-                raise InputError(
-                    f"An image of {size_hw[1]}x{size_hw[0]} is too thin to enlarge to the "
-                    "counter's size range; count it at full size."
-                )
             # Only the CPU resizes bytes.
             batch = resize(batch.cpu(), target_hw).to(image.device)
         padding = centred_padding(target_hw, multiple)
         return F.pad(batch, padding), padding
 
     def normalise(self, images: Tensor) -> Tensor:
+        """Return a batch of RGB bytes as the backbone's input."""
         return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)

@@ -1,0 +1,9 @@
+Collections:
+  - Name: Pedestrian detector
+    README: configs/pedestrian/README.md
+
+Models:
+  - Name: pedestrian_gfl_convnext
+    In Collection: Pedestrian detector
+    Config: configs/pedestrian/gfl_convnext.py
+    Metadata: {Status: trained, Scores: docs/results.md}

@@ -1,0 +1,177 @@
+"""A counter that finds the scale which each region of an image needs.
+
+canvas  (1, 3, height, width) RGB bytes of the finest level
+cells   (1, 1, rows, columns) people per cell of 4x4 pixels of one level
+sizes   (1, 1, rows / 4, columns / 4) log2 of the heads' height in that level's pixels
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from timm.layers import LayerNorm2d
+from torch import Tensor, nn
+
+from mmdgcl.errors import InputError
+from mmdgcl.functional.resize import resize
+from mmdgcl.functional.scale_fusion import covering_boxes, enlarged, share_of_heads
+from mmdgcl.functional.tiles import map_tiles
+from mmdgcl.models.counting.counter import CrowdCounter
+from mmdgcl.registry import MODELS
+from mmdgcl.structures import CountDataSample, CountMap
+from mmdgcl.structures.count_map import Level
+
+_CELL, _GRID = 4, 16
+
+
+@MODELS.register_module()
+class MultiScaleCounter(CrowdCounter):
+    """Counts on an image pyramid, and takes each region from the level that suits its heads.
+
+    A small head predicts how large the heads are. The whole image is counted at half the size of
+    the finest level. Regions of far heads are counted again at the finest, and near heads are taken
+    from smaller copies. The levels' weights sum to one everywhere, so nobody is counted twice.
+    Without a size range, it counts once at the image's own size. Training sees single crops, and
+    the size head learns where they have `gt_head_sizes`.
+
+    Args:
+        zoom: The finest level's short side lies in the preprocessor's size range times this.
+        far: Heads under this many pixels at half that size are counted at the finest level.
+        near: A smaller copy counts the heads that have more than this many pixels in it.
+        reductions: By how much each smaller copy is reduced; powers of two, in rising order.
+        floors: For far and for near heads, about how many people it takes to change a region's
+            level.
+        size_channels: The width of the size head.
+        kwargs: `CrowdCounter`'s.
+    """
+
+    def __init__(
+        self,
+        zoom: float = 1.5,
+        far: float = 14.0,
+        near: float = 20.0,
+        reductions: Sequence[int] = (4, 8, 16),
+        floors: Sequence[float] = (0.1, 0.1),
+        size_channels: int = 48,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        layout = self.density_head.stride, self.backbone.strides[-1], self.size_multiple
+        if layout != (_CELL, _GRID, 2 * _GRID) or self.patch_head or self.memory:
+            raise InputError(
+                "MultiScaleCounter needs the compact counter's strides and no memory or patch "
+                "head; use CrowdCounter for other models."
+            )
+        self.zoom, self.far, self.near = zoom, far, near
+        self.reductions, self.floors = reductions, floors
+        channels = self.backbone.channels[-1]
+        self.size_head = nn.Sequential(
+            LayerNorm2d(channels),
+            nn.Conv2d(channels, size_channels, 1),
+            nn.ReLU(),
+            nn.Conv2d(size_channels, size_channels, 3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(size_channels, 1, 1),
+        )
+
+    def _cells_and_sizes(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        feature, deepest = self.extract(images)
+        sizes = self.size_head(deepest).float() + math.log2(_GRID)
+        return self.density_head(feature, None)[0], sizes
+
+    def forward(
+        self, inputs: Any, data_samples: list[CountDataSample] | None = None, mode: str = "tensor"
+    ) -> Any:
+        """As `CrowdCounter`'s, with `loss_size` for samples that have head sizes."""
+        if mode != "loss" or not data_samples or "gt_head_sizes" not in data_samples[0]:
+            result = super().forward(inputs, data_samples, mode)
+            if mode == "loss" and (unused := self._unused()) is not None:
+                first = next(iter(result))
+                result[first] = result[first] + unused
+            return result
+        cells, sizes = self._cells_and_sizes(torch.stack(list(inputs)))
+        errors = []
+        for predicted, sample in zip(sizes[:, 0], data_samples, strict=True):
+            columns, rows = (sample.gt_points / _GRID).long().T
+            at = rows.clamp(max=len(predicted) - 1), columns.clamp(max=predicted.shape[1] - 1)
+            # A crop of few heads weighs about as much as a crowd.
+            errors.append(
+                (predicted[at] - sample.gt_head_sizes.log2()).abs().sum() / (len(rows) + 2)
+            )
+        target = torch.stack([sample.gt_density for sample in data_samples])
+        return self.density_head.loss([cells], target) | {"loss_size": torch.stack(errors).mean()}
+
+    def _unused(self) -> Tensor | None:
+        """A zero that depends on the size head, since DDP wants every parameter in the loss."""
+        zeros = [0 * each.sum() for each in self.size_head.parameters() if each.requires_grad]
+        return torch.stack(zeros).sum() if zeros else None
+
+    def _level(self, canvas: Tensor, reduction: int, tiled: bool) -> Sequence[Tensor]:
+        height, width = (side // reduction for side in canvas.shape[-2:])
+        if reduction > 1:
+            canvas = resize(canvas, (height, width))
+            canvas = canvas.round() if canvas.is_floating_point() else canvas
+        step = self.size_multiple
+        margins = [(side + step - 1) // step * step - side for side in (width, height)]
+        images = F.pad(canvas, (0, margins[0], 0, margins[1])).to(self.data_preprocessor.device)
+        if not tiled:
+            return self._cells_and_sizes(images)
+        return [x.cpu() for x in map_tiles(self._cells_and_sizes, images, self.tile, self.halo)]
+
+    def _finest(self, canvas: Tensor, weight: Tensor) -> Tensor:
+        """The canvas's cells around the grid positions that have a weight, and zero elsewhere."""
+        cells = torch.zeros(1, 1, canvas.shape[-2] // _CELL, canvas.shape[-1] // _CELL)
+        pixels = 2 * _GRID
+        for box in covering_boxes(weight[0, 0].numpy() > 0, 1):
+            seen, made = (
+                (..., *(slice(span.start * step, span.stop * step) for span in box))
+                for step in (pixels, pixels // _CELL)
+            )
+            cells[made] = self._level(canvas[seen], 1, True)[0]
+        return cells
+
+    def _fused(self, canvas: Tensor, whole: bool = False) -> tuple[Tensor, list[Level]]:
+        """The canvas's cells, and the levels; `whole` counts the finest level everywhere."""
+        half, sizes = self._level(canvas, 2, not whole)
+        far = share_of_heads(half, math.log2(self.far) - sizes, self.floors[0])
+        finest = self._level(canvas, 1, False)[0] if whole else self._finest(canvas, far.detach())
+        per_grid = _GRID // _CELL
+        levels = [
+            Level(finest, 1, torch.ones_like(finest)),
+            Level(half, 2, 1 - enlarged(far, 2 * per_grid, finest)),
+        ]
+        for reduction in self.reductions:
+            cells, sizes = self._level(canvas, reduction, not whole)
+            near = share_of_heads(cells, sizes - math.log2(self.near), self.floors[1])
+            levels.append(Level(cells, reduction, enlarged(near, reduction * per_grid, finest)))
+        fused = finest
+        for cells, reduction, weight in levels[1:]:
+            fused = torch.lerp(fused, enlarged(cells / reduction**2, reduction, finest), weight)
+        return fused[0, 0], levels
+
+    @torch.no_grad()
+    def predict(
+        self, images: Sequence[Tensor], samples: list[CountDataSample]
+    ) -> list[CountDataSample]:
+        """Give each sample its `pred_map` and `pred_count`."""
+        if self.data_preprocessor.size_range is None:
+            return super().predict(images, samples)
+        for image, sample in zip(images, samples, strict=True):
+            canvas, padding = self.data_preprocessor.fit(
+                image.cpu(), 2 * self.size_multiple, self.zoom
+            )
+            cells, levels = self._fused(canvas)
+            size_hw = image.shape[1], image.shape[2]
+            sample.pred_map = CountMap(cells, _CELL, padding, size_hw, levels)
+            sample.pred_count = sample.pred_map.count
+        return samples
+
+    def export_graph(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the count and the cells, with the finest level counted on the whole image."""
+        if self.data_preprocessor.size_range is None:
+            return super().export_graph(image)
+        canvas, _ = self.data_preprocessor.fit(image, 2 * self.size_multiple, self.zoom)
+        cells, _ = self._fused(canvas, whole=True)
+        return cells.sum(1).sum(), cells
