@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from fixtures.ewc import (
+    LR,
     NEW,
     NEW_G,
     OLD,
@@ -99,6 +100,27 @@ def test_weights_without_moments_stay_unless_excluded(tmp_path, kind, exclude, m
         tmp_path, None, model=model, hooks=hooks, load_from=str(tmp_path / "old.pth")
     ).train()
     assert bool(model.line.bias.any()) == moves
+
+
+@pytest.mark.parametrize("kind", ["EWCHook", "ProjectHook", "MergeHook", "AverageHook"])
+def test_a_layer_that_load_from_leaves_out_trains_freely(tmp_path, kind):
+    class Headed(Line):
+        def __init__(self, width):
+            super().__init__()
+            self.head = nn.Linear(1, width)
+            nn.init.ones_(self.head.weight), nn.init.zeros_(self.head.bias)
+
+        def forward(self, inputs, data_samples=None, mode="tensor"):
+            output = self.head(self.line(inputs)).mean(1)
+            return output if mode == "tensor" else {"loss": (output - data_samples).square().mean()}
+
+    torch.save(Headed(1).state_dict(), tmp_path / "old.pth")
+    take_snapshot(Headed(1), DataLoader(Points(OLD))).save(path := str(tmp_path / "snapshot"))
+    options = dict(load_from=str(tmp_path / "old.pth"), cfg=dict(load_exclude=["head"]))
+    hooks, model = dict(own=dict(type=kind, snapshot=path)), Headed(2)
+    line_runner(tmp_path, None, 1, model=model, hooks=hooks, **options).train()
+    # One step against the gradient, which is the mean error of -1.25.
+    assert model.head.bias.tolist() == pytest.approx([1.25 * LR] * 2)
 
 
 def test_domains_add_up_in_a_file_of_the_same_size(tmp_path):

@@ -70,7 +70,7 @@ def count_frames(
 
 def has_one_size(counter: Any) -> bool:
     """Return whether a counter predicts at one size, and does not find each region's own."""
-    return not hasattr(counter, "size_head")
+    return not hasattr(counter, "zoom")
 
 
 def better_size(
@@ -109,6 +109,9 @@ def counter_training(
         # A crop larger than a frame would be filled by enlarging its heads.
         size = max(min(crop["size"], short) // multiple, 1) * multiple
         crop.update(size=size, size_range=size_range)
+        if not has_one_size(counter):
+            # Most heads are counted on the finest level, or on the one of half its size.
+            crop["scale_range"] = (0.4 * counter.zoom, 1.1 * counter.zoom)
     apply_options(cfg, options)
     return trained | {"model": cfg.model.to_dict()}, cfg
 
@@ -135,7 +138,7 @@ def detect_frames(
     for frame in frames:
         size_hw, instances = frame.view.size_hw, frame.info["instances"]
         masks = ZoneMasks(frame.view, size_hw)
-        rows = engine.detect_all([read_image(frame.path)], tiles=True)[0][0].astype(float)
+        rows = engine.detect_all([read_image(frame.path)], labels, tiles=True)[0][0].astype(float)
         rows = rows[np.argsort(-rows[:, 4], kind="stable")]
         rows = rows[(rows[:, 4] >= engine.min_score) & ~masks.excludes(_feet(rows, size_hw))]
         boxes = box_array(box["bbox"] for box in instances)
