@@ -142,7 +142,7 @@ def _density_head(
         return DensityHead.forward(head, feature, memory)
     batch, channels, rows, columns = feature.shape
     in_float32 = partial(torch.autocast, feature.device.type, enabled=False)
-    queries, keys = feature.flatten(2).mT, memory.bank.T.contiguous() / channels**0.5
+    queries, keys = feature.flatten(2).transpose(1, 2), memory.bank.T.contiguous() / channels**0.5
     with in_float32():
         values = (head.conv.weight.flatten(1) @ memory.bank).T
 
@@ -162,4 +162,6 @@ def _density_head(
         output, attention = read(queries)
     with in_float32():
         output = output if head.conv.bias is None else output + head.conv.bias
-        return head.to_cells(output.mT.reshape(batch, values.shape[1], rows, columns)), attention
+        return head.to_cells(
+            output.transpose(1, 2).reshape(batch, values.shape[1], rows, columns)
+        ), attention

@@ -5,7 +5,8 @@ import io
 import json
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,9 @@ def to_onnx(
             f"ONNX export needs torch 2.6 or later, not {torch.__version__}. {_REMEDY}"
         )
     graph = _FromPixels(model, method).eval().to(memory_format=torch.contiguous_format)
-    # Before 2.8, torch's new exporter does not say that it is at work.
+    # Before 2.8, `torch.export` keeps the traced image's choice of the shorter side for all.
+    dynamo = dynamo and torch.__version__ >= "2.8"
+    # The check, too, must take the steps that the graph takes.
     with torch.no_grad(), overridden(torch.onnx, "is_in_onnx_export", lambda: True):
         try:
             proto = (_exported if dynamo else _traced)(graph, outputs)
@@ -90,14 +93,23 @@ def _antialiased_resize(g: Any, images: Any, size_hw: Any, *_: Any) -> Any:
     return g.op("Resize", images, none, none, sizes, **options)
 
 
+def _of_sizes(function: Callable[..., Tensor], *sizes: Any) -> Tensor:
+    """Apply a function to sizes, which are tensors in a trace, and to constants."""
+    return function(*(x if isinstance(x, Tensor) else torch.tensor(x) for x in sizes))
+
+
 def _traced(graph: nn.Module, outputs: Sequence[str]) -> Any:
     import onnx
 
     torch.onnx.register_custom_op_symbolic("aten::_upsample_bilinear2d_aa", _antialiased_resize, 18)
     file, axes = io.BytesIO(), {name: {0: "found"} for name in outputs}
-    axes["image"] = {0: "height", 1: "width"}
+    axes |= {"image": {0: "height", 1: "width"}, "count": {}, "cells": {0: "rows", 1: "columns"}}
     # The tracer warns of each assertion on a size; `_check` finds the branches that matter.
-    with warnings.catch_warnings():
+    with (
+        warnings.catch_warnings(),
+        overridden(torch, "sym_min", partial(_of_sizes, torch.minimum)),
+        overridden(torch, "sym_max", partial(_of_sizes, torch.maximum)),
+    ):
         warnings.simplefilter("ignore")
         _export(graph, outputs, f=file, dynamic_axes=axes, dynamo=False)
     return onnx.load_from_string(file.getvalue())

@@ -32,10 +32,10 @@ class AttentionMemory(nn.Module):
 
     def forward(self, feature: Tensor) -> tuple[Tensor, Tensor]:
         """Return the rebuilt feature and the attention, both in float32."""
-        queries, keys = feature.flatten(2).mT, self.bank / len(self.bank) ** 0.5
+        queries, keys = feature.flatten(2).transpose(1, 2), self.bank / len(self.bank) ** 0.5
         attention = (queries @ keys).softmax(-1, dtype=torch.float32)
         with torch.autocast(feature.device.type, enabled=False):
-            return (attention @ self.bank.T).mT.reshape(feature.shape), attention
+            return (attention @ self.bank.T).transpose(1, 2).reshape(feature.shape), attention
 
 
 @MODELS.register_module()
