@@ -4,6 +4,7 @@ import argparse
 
 from mmdgcl.cli.media import Run, add_media_arguments
 from mmdgcl.cli.options import add_counter_arguments, size_range_from
+from mmdgcl.cli.report import add_history_arguments, recording
 from mmdgcl.compat.quick_start import import_quickly
 from mmdgcl.errors import InputError
 
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--points", action="store_true", help="save head positions as CSV; add them to --json rows"
     )
     parser.add_argument("--plot", action="store_true", help="plot each video's count over time")
+    add_history_arguments(parser, "none")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -30,10 +32,11 @@ def run(args: argparse.Namespace) -> int:
     job = Run(args)
     if args.plot and not any(source.is_video for source in job.sources):
         raise InputError("--plot draws a video's count over time, and no input is a video")
-    import_quickly("mmdgcl.inference.count")
+    with recording(args, job.cameras, job.every) as keep:
+        import_quickly("mmdgcl.inference.count")
 
-    from mmdgcl.inference.count import CountInferencer
+        from mmdgcl.inference.count import CountInferencer
 
-    settings = args.weights, args.precision, args.device, size_range_from(args), job.zones
-    counter = CountInferencer(*settings, optimize=args.optimize)
-    return job.print_rows(counter, points=args.points and args.format == "json")
+        settings = args.weights, args.precision, args.device, size_range_from(args), job.zones
+        counter = CountInferencer(*settings, optimize=args.optimize)
+        return job.print_rows(counter, keep, points=args.points and args.format == "json")

@@ -106,6 +106,7 @@ class Run:
     Attributes:
         cameras: The live cameras, if the inputs are those.
         sources: The files, otherwise.
+        every: The seconds between two observations of a camera.
         zones: From `--zones`.
         failed: Whether an input or an output has failed.
     """
@@ -115,8 +116,9 @@ class Run:
         self._wanted = [kind for kind in _OUTPUTS if getattr(args, kind, False)]
         self.cameras = cameras_from(args)
         self.sources = [] if self.cameras else find_inputs(args, self._skipped)
+        self.every = 1.0
         if self.cameras:
-            self._every = seconds("--every", args.every or args.camera_every, bare=False)
+            self.every = seconds("--every", args.every or args.camera_every, bare=False)
             self._duration = seconds("--duration", args.duration) if args.duration else None
         self.zones = zones_from(args, self.cameras)
 
@@ -131,11 +133,18 @@ class Run:
             first = {"path": ""}
         return RecordWriter(sys.stdout, self._args.format, {**first, **columns})
 
-    def print_rows(self, inferencer: MediaInferencer, **options: Any) -> int:
-        """Print the rows of each result, and return the exit code. `options` go to `record`."""
+    def print_rows(
+        self, inferencer: MediaInferencer, keep: Callable[[Any], None] | None = None, **options: Any
+    ) -> int:
+        """Print the rows of each result, and return the exit code.
+
+        `keep` is given each result first, and `options` go to its `record`.
+        """
         writer = self.writer(inferencer.columns(self._args.format))
         with closing(self.results(inferencer)) as results:
             for result in results:
+                if keep:
+                    keep(result)
                 for row in inferencer.rows(result.record(**options), self._args.format):
                     writer.write(row)
         return int(self.failed)
@@ -169,7 +178,7 @@ class Run:
             say(f"{camera.name}: zones of {view.name} ({view.file})")
         with (
             closing(LiveFiles(Path(self._args.out_dir), self._wanted)) as files,
-            closing(inferencer.watch(self.cameras, self._every, self._duration)) as watched,
+            closing(inferencer.watch(self.cameras, self.every, self._duration)) as watched,
         ):
             for seen in watched:
                 if error := files.save(seen):

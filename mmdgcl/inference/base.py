@@ -4,6 +4,7 @@ An inferencer keeps nothing about its inputs. What must be remembered of a sourc
 its picture has frozen, is a `SourceState` that belongs to the stream which reads it.
 """
 
+import copy
 import os
 import threading
 from abc import ABC, abstractmethod
@@ -11,7 +12,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from mmdgcl.io.media.live import LiveFrame
 
 ZonesArgument = str | os.PathLike[str] | Zones | None
+Inferencer = TypeVar("Inferencer", bound="MediaInferencer")
 
 GPU_BATCH = 8
 # A batch ends early once it has so many pixels.
@@ -78,6 +80,12 @@ class MediaInferencer(ABC, Generic[R]):
         self._turn = threading.Lock()
         self._masks: dict[View, ZoneMasks] = {}
         vars(self).update(state)
+
+    def with_zones(self: Inferencer, zones: Zones | None) -> Inferencer:
+        """Return an inferencer with other zones, which takes turns with this one at its model."""
+        twin = copy.copy(self)
+        twin.zones, twin._turn = zones, self._turn
+        return twin
 
     @abstractmethod
     def _run(self, images: Sequence[np.ndarray]) -> Sequence[Any]:

@@ -92,10 +92,12 @@ def test_a_failed_overlay_stops_no_camera(monkeypatch, capsys):
 
 
 def test_wrong_settings_end_the_run_with_their_cause(capfd):
+    tall = {"north": {"size": [50, 99], "exclude": [[[0, 0], [40, 0], [40, 40]]]}}
+    Path("tall.json").write_text(json.dumps({"version": 1, "cameras": tall}))
     with http_camera() as feed:
         for inputs, cause in [
             ([f"http://admin:hunter2@{feed.host}/h264"], "refused the user or password"),
-            ([f"south={feed.address}/mjpeg", "--zones", str(ZONES)], "another aspect ratio"),
+            ([f"north={feed.address}/mjpeg", "--zones", "tall.json"], "another aspect ratio"),
             ([f"east={feed.address}/mjpeg", "--zones", str(ZONES)], "no zones for 'east'"),
             ([f"{feed.address}/mjpeg", "--every", "10"], "give a time"),
             ([f"{feed.address}/mjpeg", f"admin:hunter2@{feed.host}"], "input 2 is no camera"),

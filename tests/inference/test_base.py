@@ -15,6 +15,7 @@ from fixtures.zone import ZONES
 from mmdgcl.apis import CountInferencer
 from mmdgcl.cli.main import main
 from mmdgcl.errors import InputError
+from mmdgcl.io.zones import Zones
 
 TINY = ROOT / "tests/samples/counter_v1.safetensors"
 
@@ -69,6 +70,13 @@ def test_threads_share_one_inferencer():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(records, jobs)) == list(map(records, jobs))
+
+
+def test_a_twin_has_its_own_zones_and_the_same_model(counter):
+    twin = counter.with_zones(Zones(ZONES))
+    assert twin.engine is counter.engine
+    assert set(twin(picture(64, 96), camera="north")[0].zones) == {"bar", "door"}
+    assert counter(picture(64, 96), camera="north")[0].zones == {}
 
 
 def test_a_used_inferencer_pickles_and_follows_its_weights():
