@@ -22,6 +22,7 @@ from mmdgcl.suggestions import nearest, suggest
 
 COMMANDS = {
     "count": "Count the people in photos, videos and live cameras",
+    "serve": "Run a venue from a browser: live counts, zones, history, alerts and an HTTP API",
     "report": "Turn a history or a counts CSV into a chart and a daily summary",
     "score": "Measure a counter's error on labelled images, by camera and zone",
     "frames": "Export varied frames with the predicted heads, to correct in LabelMe",

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -184,6 +185,46 @@ def write_zones(path: str | os.PathLike[str], views: Iterable[View]) -> None:
     content = {"version": VERSION, "cameras": cameras}
     text = json.dumps(content, indent=2, ensure_ascii=False, default=lambda x: x.round(2).tolist())
     parse_zones(text, Path(path))
+    with atomic_path(path) as partial:
+        partial.write_text(text + "\n", encoding="utf-8")
+
+
+def holds_labelme(path: Path) -> bool:
+    """Return whether a file of zones is LabelMe's."""
+    return _read(path)[1]
+
+
+def write_labelme_zones(path: Path, view: View) -> None:
+    """Write a view into a LabelMe file. Its points and its other keys stay as they are.
+
+    Raises:
+        InputError: LabelMe's labels cannot hold the view. Nothing is written then.
+    """
+    content = json.loads(read_text(path)) if path.exists() else {"version": "5.0.0", "shapes": []}
+    # The file's points and its picture keep their size, if the view has the same shape.
+    with suppress(InputError):
+        size_hw = content.get("imageHeight"), content.get("imageWidth")
+        view = view.scaled(size_hw) if all(size_hw) else view
+    drawn = [("exclude", "polygon", xy, "") for xy in view.excluded]
+    drawn += [(name, "line", xy, "") for name, xy in view.lines.items()]
+    for name, zone in view.zones.items():
+        facts = [f"{zone.area_m2:.2f} m2"] if zone.area_m2 else []
+        facts += [f"capacity {zone.capacity}"] if zone.capacity else []
+        drawn += [
+            (name, "polygon", xy, "" if part else ", ".join(facts))
+            for part, xy in enumerate(zone.polygons)
+        ]
+    shapes = [shape for shape in content["shapes"] if shape.get("shape_type") == "point"]
+    shapes += (
+        dict(label=name, shape_type=kind, points=xy.round(2).tolist(), description=facts)
+        for name, kind, xy, facts in drawn
+    )
+    content = {"imagePath": f"{path.stem}.jpg", "imageData": None} | content | {"shapes": shapes}
+    content["imageHeight"], content["imageWidth"] = view.size_hw
+    text = json.dumps(content, indent=2, ensure_ascii=False)
+    read = _checked(_drawn_view(path, decode(text, _File, path, _EXPECTED)))
+    if changed := ({*view.zones} - {*read.zones}) | ({*view.lines} - {*read.lines}):
+        raise InputError(f"{path}: the label {min(changed)!r} means something else here; rename it")
     with atomic_path(path) as partial:
         partial.write_text(text + "\n", encoding="utf-8")
 

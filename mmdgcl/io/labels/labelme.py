@@ -62,7 +62,8 @@ def digest(shapes: Iterable[Sequence[Sequence[float]]]) -> str:
     return hashlib.sha256(" ".join(places).encode()).hexdigest()[:16]
 
 
-def _is_uncorrected(file: LabelMeFile, path: Path) -> bool:
+def is_uncorrected(file: LabelMeFile, path: Path) -> bool:
+    """Return whether a file holds our own predictions, which no user has changed or ticked."""
     if file.mmdgcl is None:
         return False
     if file.mmdgcl.version != VERSION:
@@ -81,7 +82,7 @@ def _read(document: Document) -> list[ImageLabels]:
     size_hw = stated_size(file.imageHeight, file.imageWidth)
     labels = ImageLabels(document.path, None, size_hw, join_groups(grouped))
     labels.stated_name = file.imagePath or ""
-    labels.uncorrected = _is_uncorrected(file, document.path)
+    labels.uncorrected = is_uncorrected(file, document.path)
     return [labels]
 
 
