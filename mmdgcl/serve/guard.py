@@ -1,4 +1,4 @@
-"""What every request must pass: its host, its origin, the token, and the limits of size and load."""
+"""What every request must pass: its host, its origin, the token, and limits of size and load."""
 
 import asyncio
 import hmac

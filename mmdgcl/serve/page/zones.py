@@ -79,7 +79,8 @@ class ZonesView:
             parts.no_cameras()
             return
         with controls:
-            self._camera = parts.picker("Camera", [*venue.cameras], [*venue.cameras][0], self._open)
+            names = list(venue.cameras)
+            self._camera = parts.picker("Camera", names, names[0], self._open)
             self._people = parts.people_switch(venue, self._show_frame)
             self._save_button = button("Save", "check", self._save, "unelevated")
         about = "Zones are drawn on a frame. This view opens as soon as the camera sends one."
@@ -179,7 +180,7 @@ class ZonesView:
             if shape.kind == "zone" and shape is not drawing:
                 drawn.append(parts.svg_label(shape.xy.mean(0), shape.name, colour, size))
             drawn += (
-                f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{size / 3:.1f}" fill="{colour}" class="dot"/>'
+                f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{size / 3:.1f}" fill="{colour}"/>'
                 for x, y in shape.xy
             )
         scale = 1 / reduction(self._size_hw)
