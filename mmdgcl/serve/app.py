@@ -1,6 +1,7 @@
 """Putting the server together, and running it."""
 
 import socket
+import warnings
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
@@ -107,4 +108,6 @@ def serve(settings: Settings, tell: Callable[[str], None] = print) -> None:
         host = "localhost" if settings.host in ("0.0.0.0", "::") else settings.host
         tell(f"Open http://{f'[{host}]' if ':' in host else host}:{settings.port}/")
         tell(f"Zones, history, labels and weights go to {settings.folder.absolute()}")
+        # NiceGUI looks through all objects for its server, which wakes this one of torch's.
+        warnings.filterwarnings("ignore", ".*torch.distributed.reduce_op")
         http_server(app).run([listener])

@@ -28,7 +28,7 @@ WHOLE = np.array([[0, 0], [96, 0], [96, 64], [0, 64]], float)
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cameras")
     walk = [scene([(62 + 3 * n, 60)], person_hw=(40, 24)) for n in range(28)]
-    door = save_video(folder / "door.mkv", walk + [scene([(400, 60)])], "ffv1")
+    door = save_video(folder / "door.mkv", [*walk, scene([(400, 60)])], "ffv1")
     weights, config = save_detector(folder)
     with rtsp_camera(folder) as feed, receiver([500]) as hook:
         options = dict(every=0.2, alert_after=0.5, webhook=hook.address)

@@ -25,7 +25,7 @@ from mmdgcl.io.zones import Zones
 
 NAME = "<img src=x onerror=window.ran=1>`${window.ran=1}`"
 FLAGS = "gpu quic background-networking component-update sync"
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def site(tmp_path_factory):
                 flags = [f"--disable-{flag}" for flag in FLAGS.split()]
                 browser = playwright.chromium.launch(executable_path=chromium, args=flags)
                 page, faults = browser.new_page(base_url=address), []
-                page.set_default_timeout(90_000)
+                page.set_default_timeout(60_000)
                 page.on("pageerror", faults.append)
                 page.on(
                     "request",

@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import select
 import socket
 import tempfile
 from contextlib import ExitStack
@@ -9,7 +11,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from fixtures.media import picture, save_photo, save_video
-from fixtures.server import TINY, api_server, until
+from fixtures.server import TINY, api_server
 from PIL import Image
 
 from mmdgcl.cli.main import main
@@ -142,10 +144,11 @@ def test_overload_is_refused_at_once_and_stalled_uploads_are_dropped(client, pho
     monkeypatch.setattr(guard, "SECONDS_PER_MB", 3)
     with ExitStack() as stack:
         head = "POST /api/count HTTP/1.1\r\nContent-Length: 1000"
-        stalled = [stack.enter_context(raw_request(client, head)) for _ in range(8)]
-        busy = until(lambda: (one := send(client, photo)).status_code == 429 and one, 3)
-        assert busy.headers["retry-after"] and client.get("/health").status_code == 200
-        assert any([b" 408 " in connection.recv(100) for connection in stalled])
+        stalled = [stack.enter_context(raw_request(client, head)) for _ in range(9)]
+        (refused,) = select.select(stalled, [], [], 30)[0]
+        assert re.match(rb"(?s)HTTP/1.1 429 .*retry-after", refused.recv(1000))
+        assert client.get("/health").status_code == 200
+        assert all(b" 408 " in each.recv(100) for each in stalled if each is not refused)
     assert send(client, photo).status_code == 200
     assert 'mmdgcl_http_responses_total{code="429"}' in client.get("/metrics").text
 
