@@ -108,17 +108,17 @@ def penalty(prefix: str, plain: bool) -> Work:
     named = _stock_model().requires_grad_().named_parameters()
     weights = [weight for name, weight in named if name.startswith(prefix)]
     anchors = [weight.detach() + 0.01 * torch.randn_like(weight) for weight in weights]
-    stiffness = [torch.rand_like(weight) for weight in weights]
+    penalty_weights = [torch.rand_like(weight) for weight in weights]
     # The loss's own gradient is there, whichever way the penalty's is added.
     for weight in weights:
         weight.grad = torch.zeros_like(weight)
 
     def run() -> float:
-        terms = zip(weights, anchors, stiffness, strict=True)
+        terms = zip(weights, anchors, penalty_weights, strict=True)
         if plain:
             value: Any = sum((k * (w - a) ** 2).sum() for w, a, k in terms) / 2
         else:
-            value = quadratic_penalty(weights, anchors, stiffness)
+            value = quadratic_penalty(weights, anchors, penalty_weights)
         value.backward()
         return value.item()
 

@@ -1,4 +1,4 @@
-"""Errors that a user can mend. The command line prints these as one line."""
+"""Errors that a user can fix. The command line prints these as one line."""
 
 
 class InputError(ValueError):

@@ -1,6 +1,6 @@
 """3x3 convolution on the CPU by Winograd's minimal filtering (Lavin and Gray, CVPR 2016).
 
-A tile of m x m outputs takes (m + 2)^2 products for each pair of channels, not 9 m^2. torch's CPU
+A tile of m x m outputs takes (m + 2)^2 multiplications per channel pair, not 9 m^2. torch's CPU
 kernels do not use this. Here every step is one of its matmuls or gathers.
 
 maps    (batch, channels, rows, columns), channels last

@@ -23,9 +23,21 @@ from mmdgcl.visualization.density import draw_density, draw_points
 def browse(
     cfg: Config, out_dir: str | os.PathLike[str], split: str = "train", number: int = 8
 ) -> Iterator[Path]:
-    """Draw `number` evenly spaced images of each data set, and yield the files' paths.
+    """Draw a config's images with their labels and, for training, as the model gets them.
 
-    Each image is drawn with its labels and, if it is for training, again as the model gets it.
+    It is a generator: the files are written as it is iterated.
+
+    Args:
+        cfg: A config from `load_config`.
+        out_dir: The folder to write to.
+        split: `train`, `val` or `test`.
+        number: How many evenly spaced images of each data set to draw.
+
+    Yields:
+        Each file's path.
+
+    Raises:
+        InputError: The config has no such split, or none of its data sets is on disk.
     """
     if not cfg.get(f"{split}_dataloader"):
         raise InputError(f"{cfg.filename} has no {split}_dataloader; choose another split.")

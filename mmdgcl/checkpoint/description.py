@@ -46,7 +46,11 @@ MAX_ITEMS, MAX_DEPTH = 200_000, 32
 
 @MODELS.register_module()
 class MissingLoss(nn.Module):
-    """Stands in for a loss that is not registered, in a model that only predicts."""
+    """Stands in for a loss that is not registered, in a model that only predicts.
+
+    Args:
+        name: The loss's type, for the error that calling it gives.
+    """
 
     def __init__(self, name: str) -> None:
         super().__init__()

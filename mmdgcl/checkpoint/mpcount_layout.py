@@ -23,6 +23,7 @@ _STAGE_STARTS = {"enc1": 0, "enc2": 23, "enc3": 33}
 
 
 def is_published(state: dict[str, Tensor]) -> bool:
+    """Return whether a state dict has the keys of the MPCount authors' weights."""
     return "mem" in state and "enc1.0.weight" in state
 
 

@@ -7,8 +7,11 @@ from mmdgcl.cli.options import add_config_arguments, config_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     add_config_arguments(parser, launcher=False)
-    parser.add_argument("--split", choices=["train", "val", "test"], default="train")
+    parser.add_argument(
+        "--split", choices=["train", "val", "test"], default="train", help="default: %(default)s"
+    )
     parser.add_argument(
         "--number", type=int, default=8, help="images of each data set; default: %(default)s"
     )
@@ -16,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run the command."""
     from mmdgcl.apis.browse import browse
 
     cfg = config_from(args)

@@ -34,11 +34,13 @@ def label_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     parser.add_argument("folder", metavar="FOLDER", help="photos and their labels")
     add_label_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run the command."""
     from tqdm import tqdm
 
     from mmdgcl.io.points.folder import decoding_faults, scan_point_folder

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 
 def add_experiment_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `continual` and `search` share."""
     add_config_arguments(parser)
     parser.add_argument(
         "--domains",
@@ -41,6 +42,7 @@ def add_experiment_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def experiment_from(args: argparse.Namespace, **more: object) -> "Config":
+    """Return the config, with those options written into its `continual` section."""
     cfg = config_from(args)
     given = {
         "order": args.domains,
@@ -59,6 +61,7 @@ def experiment_from(args: argparse.Namespace, **more: object) -> "Config":
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     add_experiment_arguments(parser)
     parser.add_argument("--methods", nargs="+", metavar="NAME", help="default: all of the config's")
     parser.add_argument(
@@ -69,6 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run the command."""
     from mmengine import dist
     from rich.console import Console
 

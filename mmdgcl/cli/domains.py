@@ -8,6 +8,7 @@ from mmdgcl.io.records import RecordWriter
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     parser.add_argument("sets", nargs="+", metavar="SET", help="a folder of photos, or a glob")
     parser.add_argument(
         "--out", default="domains.png", metavar="FILE", help="PNG, PDF or SVG; default: %(default)s"
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run the command."""
     from tqdm import tqdm
 
     from mmdgcl.experiments.domains import map_domains

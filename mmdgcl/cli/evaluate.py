@@ -13,6 +13,7 @@ _EXAMPLE = "near:height=100..,visibility=0.65..1"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     parser.add_argument(
         "truth",
         metavar="TRUTH",
@@ -40,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"score this subset only, as in heavy or {_EXAMPLE}; may be repeated",
     )
     parser.add_argument("--ji", action="store_true", help="add the Jaccard index")
-    parser.add_argument("--coco", action="store_true", help="add COCO AP (slow on large sets)")
+    parser.add_argument("--coco", action="store_true", help="add COCO mAP (slow on large sets)")
     parser.add_argument("--json", action="store_true", help="print one object of percentages")
     parser.add_argument(
         "--intervals", action="store_true", help="with --json, add the 95%% bootstrap intervals"
@@ -85,6 +86,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run the command."""
     from mmdgcl.apis.evaluate import evaluate_files
     from mmdgcl.evaluation import reports
 

@@ -15,7 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_counter_arguments(parser)
     parser.add_argument("--config", help="for a checkpoint that does not describe its model")
-    parser.add_argument("--half", action="store_true", help="safetensors: store kernels in float16")
+    parser.add_argument(
+        "--half", action="store_true", help="for safetensors: store convolution weights in float16"
+    )
 
 
 def run(args: argparse.Namespace) -> None:

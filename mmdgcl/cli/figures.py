@@ -9,6 +9,7 @@ from mmdgcl.io.folders import Skipped
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     add_config_arguments(parser, launcher=False)
     parser.add_argument("checkpoint", help="a file of weights, or `bundled`")
     parser.add_argument(
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run the command."""
     from mmdgcl.experiments.figures import draw_figures
 
     cfg = config_from(args)

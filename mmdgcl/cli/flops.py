@@ -6,6 +6,7 @@ from mmdgcl.cli.options import add_config_arguments, config_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     add_config_arguments(parser, launcher=False)
     parser.add_argument(
         "--shape",
@@ -18,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run the command."""
     from mmdgcl.engine.complexity import measure
 
     height, width = args.shape

@@ -22,6 +22,7 @@ class _ConfigOptions(argparse.Action):
 
 
 def add_config_arguments(parser: argparse.ArgumentParser, launcher: bool = True) -> None:
+    """Add the config and `--cfg-options`; with `launcher`, also `--work-dir` and `--launcher`."""
     parser.add_argument(
         "config", help="a config file, a packaged name (mpcount/vgg16_sha) or mmdet::FOLDER/FILE.py"
     )
@@ -35,7 +36,10 @@ def add_config_arguments(parser: argparse.ArgumentParser, launcher: bool = True)
     if launcher:
         parser.add_argument("--work-dir", help="for logs and results; default work_dirs/CONFIG")
         parser.add_argument(
-            "--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none"
+            "--launcher",
+            choices=["none", "pytorch", "slurm", "mpi"],
+            default="none",
+            help="the job launcher, for multi-GPU and multi-node runs",
         )
         parser.add_argument(
             "--local_rank", "--local-rank", type=int, default=0, help=argparse.SUPPRESS
@@ -43,6 +47,7 @@ def add_config_arguments(parser: argparse.ArgumentParser, launcher: bool = True)
 
 
 def config_from(args: argparse.Namespace) -> "Config":
+    """Return the config that the options of `add_config_arguments` ask for."""
     from mmdgcl.engine.config import load_config
 
     cfg = load_config(args.config, args.cfg_options, check=True)
@@ -55,6 +60,7 @@ def config_from(args: argparse.Namespace) -> "Config":
 
 
 def add_counter_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options that choose a counter's weights and image size."""
     parser.add_argument(
         "--weights",
         metavar="FILE",
@@ -72,4 +78,5 @@ def add_counter_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def size_range_from(args: argparse.Namespace) -> Any:
+    """Return the `size_range` argument that `--size-range` or `--full-size` asks for."""
     return "full" if args.full_size else args.size_range and tuple(args.size_range)

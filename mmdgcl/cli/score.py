@@ -10,6 +10,7 @@ from mmdgcl.cli.options import add_counter_arguments, size_range_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     parser.add_argument(
         "folder",
         metavar="FOLDER",
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run the command."""
     from rich.console import Console
 
     from mmdgcl.apis.score import score_counter

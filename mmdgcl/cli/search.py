@@ -12,6 +12,7 @@ def number(text: str) -> float:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     add_experiment_arguments(parser)
     parser.add_argument("--method", default="ewc", help="one of the config's; default: ewc")
     parser.add_argument("--setting", metavar="KEY", help="default: its hook's strength or share")
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run the command."""
     from mmengine import dist
     from rich.console import Console
 

@@ -8,6 +8,7 @@ from mmdgcl.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     add_config_arguments(parser)
     parser.add_argument("checkpoint", help="weights that were trained on the config's data")
     parser.add_argument("--out", metavar="FILE", help="default: WORK_DIR/snapshot.safetensors")
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run the command."""
     from mmengine import dist
 
     from mmdgcl.apis.continual_stages import save_snapshot

@@ -10,11 +10,14 @@ from mmdgcl.io.records import encodable, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     add_config_arguments(parser, launcher=False)
     parser.add_argument("more", nargs="*", metavar="config", help="further rows of the table")
     parser.add_argument("--seeds", nargs="+", type=int, help="repeat each run under these seeds")
-    parser.add_argument("--rows", nargs="+", default=(), metavar="NAME", help="run only these")
-    parser.add_argument("--across", nargs="+", default=(), metavar="NAME", help="run only these")
+    parser.add_argument("--rows", nargs="+", default=(), metavar="NAME", help="run only these rows")
+    parser.add_argument(
+        "--across", nargs="+", default=(), metavar="NAME", help="run only these of the second axis"
+    )
     parser.add_argument(
         "--versus", metavar="ROW", help="the row to compare the others with; default: the first"
     )
@@ -38,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run the command."""
     if args.job:
         from mmdgcl.experiments.sweep.job import run_job
 

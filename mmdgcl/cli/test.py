@@ -6,6 +6,7 @@ from mmdgcl.cli.options import add_config_arguments, config_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's options."""
     add_config_arguments(parser)
     parser.add_argument(
         "checkpoint", help="a file of weights, or bundled, bundled_detector or detr_r50"
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run the command."""
     from mmdgcl.apis.runs import test
 
     test(config_from(args), args.checkpoint, args.show_dir, args.out, args.tta)

@@ -6,7 +6,7 @@ _lock = threading.RLock()
 
 
 def install(detection: bool = True, training: bool = False) -> None:
-    """Apply the lasting patches. It may be called again, and from several threads.
+    """Apply the permanent patches. It may be called again, and from several threads.
 
     Args:
         detection: Also import and patch MMDetection, which a counter does not need.

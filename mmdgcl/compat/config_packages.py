@@ -44,6 +44,7 @@ def _find_base_or_ours(cfg_path: str, filename: str) -> tuple[str, str | None]:
 
 
 def install() -> None:
+    """Let MMEngine's configs find `mmdet::` and `mmdgcl::` bases."""
     config_module.is_installed = _is_installed
     config_module.get_installed_path = _installed_path
     Config._get_cfg_path = staticmethod(_find_base_or_ours)

@@ -17,4 +17,5 @@ def _format(text: str, options: str) -> Any:
 
 
 def install() -> None:
+    """Make MMEngine reuse the text of a config that it has formatted before."""
     config_module.FormatCode = lambda text, **options: _format(text, json.dumps(options))

@@ -29,6 +29,7 @@ def _missing(op: str) -> NoReturn:
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
+    """Return the indices of the boxes that torchvision's NMS keeps, as MMCV's op does."""
     boxes = boxes.float()
     if offset:
         boxes = torch.cat([boxes[:, :2], boxes[:, 2:] + offset], dim=1)
@@ -47,6 +48,7 @@ def roi_align_forward(
     pool_mode: int,
     aligned: bool,
 ) -> None:
+    """Write torchvision's RoIAlign into `output`, as MMCV's op does."""
     if pool_mode != 1:
         _missing("roi_align with pool_mode='max'")
     size_hw = (aligned_height, aligned_width)
@@ -69,6 +71,7 @@ def roi_align_backward(
     pool_mode: int,
     aligned: bool,
 ) -> None:
+    """Write the gradient of RoIAlign's input, as MMCV's op does."""
     geometry = (spatial_scale, aligned_height, aligned_width, *grad_input.shape)
     grad_input.copy_(
         torch.ops.torchvision._roi_align_backward(

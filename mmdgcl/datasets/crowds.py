@@ -67,7 +67,15 @@ class _PublishedCrowds(CountingDataset):
 
 @DATASETS.register_module()
 class ShanghaiTechDataset(_PublishedCrowds):
-    """ShanghaiTech (Zhang et al., CVPR 2016), `part` A or B."""
+    """The ShanghaiTech crowd counting data set (Zhang et al., CVPR 2016).
+
+    Args:
+        part: `A` or `B`.
+        split: `train` or `test`.
+
+    Raises:
+        InputError: The split is unknown, or the data set is not on disk.
+    """
 
     def __init__(self, part: str, split: str, **kwargs: Any) -> None:
         self.part, self.split = part.upper(), _checked_split(split)
@@ -89,7 +97,14 @@ class ShanghaiTechDataset(_PublishedCrowds):
 
 @DATASETS.register_module()
 class UCFQNRFDataset(_PublishedCrowds):
-    """UCF-QNRF (Idrees et al., ECCV 2018)."""
+    """The UCF-QNRF crowd counting data set (Idrees et al., ECCV 2018).
+
+    Args:
+        split: `train` or `test`.
+
+    Raises:
+        InputError: The split is unknown, or the data set is not on disk.
+    """
 
     def __init__(self, split: str, **kwargs: Any) -> None:
         self.split = _checked_split(split).capitalize()
@@ -105,12 +120,15 @@ class UCFQNRFDataset(_PublishedCrowds):
 
 @DATASETS.register_module()
 class JHUCrowdDataset(_PublishedCrowds):
-    """JHU-Crowd++ (Sindagi et al., 2020).
+    """The JHU-Crowd++ counting data set (Sindagi et al., 2020).
 
     Args:
         split: `train`, `val` or `test`, or `all` for the three pooled, as MPCount's domains are.
         domain: Keep the images of one weather (`fog`, `rain`, `snow`) or scene (`stadium`, ...).
             It also replaces `{domain}` in the names of `holdout`'s lists.
+
+    Raises:
+        InputError: The split or domain is unknown, or the data set is not on disk.
     """
 
     SPLITS = ("train", "val", "test")
@@ -196,7 +214,14 @@ def nwpu_images(root: Path, split: str) -> list[Path]:
 
 @DATASETS.register_module()
 class NWPUCrowdDataset(_PublishedCrowds):
-    """NWPU-Crowd (Wang et al., 2020), `split` train or val. Its test labels are not public."""
+    """The NWPU-Crowd counting data set (Wang et al., 2020).
+
+    Args:
+        split: `train` or `val`. The test labels are not public.
+
+    Raises:
+        InputError: The split is unknown, or the data set is not on disk.
+    """
 
     def __init__(self, split: str, **kwargs: Any) -> None:
         if split == "test":
@@ -222,6 +247,9 @@ class UCFCC50Dataset(_PublishedCrowds):
     Args:
         fold: 1 to 5. No folds are published; fold k holds the images 10k - 9 to 10k.
         split: `test` for that fold, or `train` for the other four, which `holdout` may cut again.
+
+    Raises:
+        InputError: The fold or split is unknown, or the data set is not on disk.
     """
 
     def __init__(self, fold: int, split: str, **kwargs: Any) -> None:
@@ -242,7 +270,14 @@ class UCFCC50Dataset(_PublishedCrowds):
 
 @DATASETS.register_module()
 class MallDataset(CountingDataset):
-    """Mall (Chen et al., BMVC 2012): the first 800 frames are `train`, and the rest `test`."""
+    """The Mall crowd counting data set (Chen et al., BMVC 2012).
+
+    Args:
+        split: `train` for the first 800 frames, or `test` for the rest.
+
+    Raises:
+        InputError: The split is unknown, or the data set is not on disk.
+    """
 
     HOLDOUT_BY = "last"  # Neighbouring frames are nearly one picture.
     TRAINING_FRAMES = 800
@@ -270,7 +305,14 @@ class MallDataset(CountingDataset):
 
 @DATASETS.register_module()
 class BeijingBRTDataset(_PublishedCrowds):
-    """Beijing-BRT (Ding et al., ICASSP 2018)."""
+    """The Beijing-BRT crowd counting data set (Ding et al., ICASSP 2018).
+
+    Args:
+        split: `train` or `test`.
+
+    Raises:
+        InputError: The split is unknown, or the data set is not on disk.
+    """
 
     def __init__(self, split: str, **kwargs: Any) -> None:
         self.split = _checked_split(split)

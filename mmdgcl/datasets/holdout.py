@@ -19,9 +19,10 @@ class HoldoutDataset(BaseDataset):
     """A data set that can be cut into a training and a validation side.
 
     Args:
-        holdout: `part` ("train" or "val") of a split. The split is `split_indices` with `fraction`,
-            `seed` and `by`, or the images named in the files `val_list` and `train_list`; a side
-            without a list gets the rest. The Runner fills in the config's top-level `holdout`.
+        holdout: Take one side of a split: `part` is "train" or "val". The split follows `fraction`,
+            `seed` and `by` ("name", "shuffle" or "last"), or the files `val_list` and `train_list`;
+            a side without a list gets the rest. The Runner fills in the config's top-level
+            `holdout`.
         kwargs: `BaseDataset`'s, such as `data_root`, `pipeline` and `indices`.
 
     Raises:

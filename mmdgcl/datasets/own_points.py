@@ -27,6 +27,9 @@ class PointsDataset(CountingDataset):
         unlabelled_is_empty: Take an image without labels for an empty scene.
         prefer_test: Take the subfolder named test, if there is one, in place of `holdout`'s part.
         only: Take just these images, given relative to `data_root`.
+
+    Raises:
+        InputError: The folder or its labels have a fault; `mmdgcl check` lists them all.
     """
 
     def __init__(

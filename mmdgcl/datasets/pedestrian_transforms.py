@@ -14,6 +14,9 @@ class LoadUprightImage(BaseTransform):
     """Stands in for `LoadImageFromFile`, and decodes as `mmdgcl detect` does.
 
     Reads `img_path`; adds `img` (BGR, as MMDetection expects), `img_shape` and `ori_shape`.
+
+    Args:
+        to_float32: Give the image as float32, not as bytes.
     """
 
     def __init__(self, to_float32: bool = False) -> None:

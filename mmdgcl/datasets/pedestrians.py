@@ -17,7 +17,7 @@ from mmdgcl.registry import DATASETS
 
 @DATASETS.register_module()
 class PedestrianDataset(HoldoutDataset):
-    """Boxes in any format of labels, with the classes matched by name to `metainfo["classes"]`.
+    """Bounding boxes in any label format. Classes are matched by name to `metainfo["classes"]`.
 
     Each instance has `bbox` (x1, y1, x2, y2), `bbox_label`, `ignore_flag`, `height` and
     `visibility`. Boxes of other classes are left out. Images without people are kept.
@@ -25,10 +25,14 @@ class PedestrianDataset(HoldoutDataset):
     Args:
         ann_file: A file or folder of labels. By default they lie beside the images, or in a twin
             folder such as `labels` or `Annotations`.
+        data_prefix: `dict(img=FOLDER)`, the folder of images below `data_root`.
         labels_are: What the labels mean, where their files do not say, such as `xyxy`.
         class_names: The names of YOLO's class numbers, if no `classes.txt` or `data.yaml` has them.
         unlabelled_is_empty: Take an image without a label file for an empty scene.
         backend_args: Must be None, as in MMDetection's configs: files are read from disk.
+
+    Raises:
+        InputError: The labels or images are missing or faulty, or an argument is malformed.
     """
 
     METAINFO = {"classes": (PERSON,)}
@@ -150,7 +154,7 @@ class PedestrianDataset(HoldoutDataset):
 
 @DATASETS.register_module()
 class CityPersonsDataset(PedestrianDataset):
-    """CityPersons. Riders, sitting people, groups and the like are ignore regions."""
+    """The CityPersons data set. Riders, sitting people and groups are ignore regions."""
 
     HOLDOUT_BY = "shuffle"
     EXPECTED = (
@@ -166,7 +170,7 @@ class CityPersonsDataset(PedestrianDataset):
 
 @DATASETS.register_module()
 class CrowdHumanDataset(PedestrianDataset):
-    """CrowdHuman's full-body boxes."""
+    """The CrowdHuman data set, with its full-body boxes."""
 
     HOLDOUT_BY = "shuffle"
     EXPECTED = (
@@ -177,13 +181,19 @@ class CrowdHumanDataset(PedestrianDataset):
 
 @DATASETS.register_module()
 class CocoPedestrianDataset(PedestrianDataset):
-    """COCO JSON. `iscrowd` and `ignore` mark ignore regions; `vis_ratio` is used if present."""
+    """Pedestrians labelled in COCO JSON.
+
+    `iscrowd` and `ignore` mark ignore regions, and `vis_ratio` is used if present.
+    """
 
     EXPECTED = "COCO JSON as `ann_file`, and each image that it lists under data_prefix['img']"
 
 
 @DATASETS.register_module()
 class YoloDataset(PedestrianDataset):
-    """YOLO text. `ann_file` is the folder of labels; by default the images' twin, `labels`."""
+    """Pedestrians labelled in YOLO text.
+
+    `ann_file` is the folder of labels; by default the images' twin, `labels`.
+    """
 
     EXPECTED = "a folder of images as data_prefix['img'], and one of YOLO text as `ann_file`"

@@ -15,6 +15,8 @@ class FullBatchSampler(Sampler[list[int]]):
     """Fills an epoch's last batch from its start, so each step is full however few the images.
 
     Args:
+        sampler: The sampler of images; the Runner passes it.
+        batch_size: The images of a step on this process.
         steps: Steps an epoch, for a schedule that does not depend on the number of images. By
             default an epoch is one pass.
     """

@@ -47,6 +47,15 @@ class _DomainLoop(BaseLoop):
 
     Each domain gets its own copy of the evaluator, and its keys come out as `NAME/key`. A domain
     that is set to None is left out, and one that is not on disk is named and skipped.
+
+    Args:
+        runner: The Runner, which passes this and the next two.
+        dataloader: The loader's config, with `domains` in place of `dataset`.
+        evaluator: The config of the metrics.
+        precision: `fp32`, `bf16` or `auto`.
+
+    Raises:
+        InputError: The loader names no domain.
     """
 
     MODE: str

@@ -25,7 +25,19 @@ class _Bfloat16Wrapper(OptimWrapper):
 
 @OPTIM_WRAPPERS.register_module("AutocastOptimWrapper")
 def autocast_optim_wrapper(dtype: str | None = None, **kwargs: Any) -> OptimWrapper:
-    """bfloat16 where it is native; else float16 on a GPU and float32 on a CPU. `dtype` insists."""
+    """Build an optimizer wrapper for mixed precision, as `--amp` does.
+
+    Args:
+        dtype: `bfloat16` or `float16`. By default bfloat16 where the hardware has it, and else
+            float16 on a GPU and float32 on a CPU.
+        kwargs: Those of MMEngine's `OptimWrapper`.
+
+    Returns:
+        The wrapper.
+
+    Raises:
+        InputError: A CPU is asked for float16.
+    """
     device = get_device()
     if dtype == "bfloat16" or (dtype is None and has_native_bfloat16(device)):
         kwargs.pop("loss_scale", None)

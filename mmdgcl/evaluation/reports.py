@@ -57,7 +57,11 @@ class CountScores:
         return cls(camera, zone, len(rows), people, values, intervals)
 
     def record(self) -> dict[str, Any]:
-        """Return the flat object that `mmdgcl score --json` prints."""
+        """Return the scores as JSON data.
+
+        Returns:
+            The flat object that `mmdgcl score --json` prints.
+        """
         head = dict(camera=self.camera, zone=self.zone, images=self.images, people=self.people)
         return head | self.values | interval_keys(self.values, self.intervals)
 

@@ -1,7 +1,7 @@
 """Bootstrap intervals of the metrics in an MMEngine evaluator.
 
 A metric takes part by having `resample(results, counts)`, which returns each of its scores for
-each row of `counts` (draws, images).
+each row of `counts` (samples, images).
 """
 
 from typing import Any
@@ -22,7 +22,7 @@ def resampled(metric: Any, results: list, key: str, counts: np.ndarray) -> np.nd
 def with_intervals(evaluator: Evaluator, size: int) -> dict[str, Any]:
     """Return `evaluator.evaluate(size)`, with 95% bootstrap intervals as `KEY_low` and `KEY_high`.
 
-    Every process must call it. Scores that cannot be resampled, such as COCO AP, get none.
+    Every process must call it. Scores without a bootstrap, such as COCO AP, get none.
     """
     ends: list[dict[str, tuple[float, float]]] = [{}]
     for metric in evaluator.metrics:

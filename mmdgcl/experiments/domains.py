@@ -91,6 +91,8 @@ def map_domains(
         out: A PNG, PDF or SVG file. If it is another input's or was edited, a number is added.
         weights: A counter or a detector; by default the bundled counter.
         max_images: The most photos to take from each set, at random by `seed`.
+        seed: Chooses those photos.
+        device: Such as `cpu`; by default a GPU if there is one.
         progress: Wraps each set's list of photos, as `tqdm` does.
 
     Raises:

@@ -87,7 +87,11 @@ def draw_figures(
     """Draw a counter's density, error mask and patch maps on a config's test sets.
 
     Args:
+        cfg: A config from `load_config`.
+        checkpoint: A counter's weights.
+        out_dir: The folder to write to.
         number: How many evenly spaced images of each set to draw.
+        device: Such as `cpu`; by default a GPU if there is one.
         suffix: The format: `jpg`, `png`, `pdf` or `svg`.
         skipped: Gets the test sets that are not on disk.
 

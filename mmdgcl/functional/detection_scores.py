@@ -69,7 +69,13 @@ class Scores:
         return {key: ends for key, draws in self._draws.items() if (ends := interval(draws))}
 
     def difference(self, baseline: "Scores") -> dict[str, tuple[float, float, float]]:
-        """Return each MR^-2 less `baseline`'s, with the ends of its paired 95% interval.
+        """Compare this detector with another, by a paired bootstrap.
+
+        Args:
+            baseline: The other detector's scores on the same ground truth.
+
+        Returns:
+            For each MR^-2, this value less the baseline's, and the two ends of its 95% interval.
 
         Raises:
             InputError: The two were not scored on the same people and subsets.
@@ -96,12 +102,15 @@ def score_detections(
     """Score detections that are in memory.
 
     Args:
-        truth: People and ignore regions only: see `Truth.people`.
-        detections: Of people only.
+        truth: The ground truth, with people and ignore regions only; `Truth.people()` keeps those.
+        detections: The detections of people.
         protocol: `citypersons`, `crowdhuman` or `caltech`.
         subsets: Names of subsets, `{name: dict(height=..., visibility=...)}`, or a list of both.
         jaccard: Add the Jaccard index.
         coco: Add COCO AP, which takes far longer than the rest.
+
+    Returns:
+        The scores in percent, with their curves and bootstrap intervals.
 
     Raises:
         InputError: The protocol or a subset is unknown or malformed.

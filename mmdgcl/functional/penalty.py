@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 def capped_stiffness(importance: Tensor, factor: float, learning_rate: float) -> Tensor:
     """Return `factor * importance`, but at most what takes a weight back to its anchor in one step.
 
-    SGD diverges once rate x stiffness exceeds 2 (1 + momentum), or 4/3 with Nesterov's.
+    SGD diverges once rate x penalty weight exceeds 2 (1 + momentum), or 4/3 with Nesterov's.
     """
     largest = torch.finfo(torch.float32).max
     cap = 1 / learning_rate if learning_rate > 0 else 0.0
@@ -23,10 +23,10 @@ class _Penalty(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, anchors: Sequence[Tensor], stiffness: Sequence[Tensor], *weights: Tensor
+        ctx: Any, anchors: Sequence[Tensor], penalty_weights: Sequence[Tensor], *weights: Tensor
     ) -> Tensor:
         terms, pulls = [], []
-        for weight, anchor, k in zip(weights, anchors, stiffness, strict=True):
+        for weight, anchor, k in zip(weights, anchors, penalty_weights, strict=True):
             shift = weight.float() - anchor
             pulls.append(shift * k)
             terms.append(shift.mul_(pulls[-1]).sum())
@@ -43,14 +43,14 @@ class _Penalty(torch.autograd.Function):
 
 
 def quadratic_penalty(
-    weights: Sequence[Tensor], anchors: Sequence[Tensor], stiffness: Sequence[Tensor]
+    weights: Sequence[Tensor], anchors: Sequence[Tensor], penalty_weights: Sequence[Tensor]
 ) -> Tensor:
     """Return the penalty as a float32 scalar that can be differentiated once, under autocast too.
 
     Args:
         weights: The parameters that are being trained.
         anchors: Their values at the end of the earlier task, in float32.
-        stiffness: The penalty weight k of each of their elements.
+        penalty_weights: The penalty weight k of each of their elements.
     """
     with torch.autocast(weights[0].device.type, enabled=False):
-        return _Penalty.apply(anchors, stiffness, *weights)
+        return _Penalty.apply(anchors, penalty_weights, *weights)

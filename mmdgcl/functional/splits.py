@@ -18,6 +18,7 @@ def split_indices(
     Args:
         names: The images' paths below the data set's folder.
         fraction: The share to hold out.
+        seed: Another seed gives another split.
         by: `name` decides by a hash of each name, less its suffix, so that an image keeps its side
             when others come and go; the share is then met on average. `shuffle` takes exactly that
             share of a seeded shuffle, for sets that never change. `last` takes the last names, for

@@ -61,6 +61,10 @@ class Failure:
 class MediaInferencer(ABC, Generic[R]):
     """The base of the inferencers. One may serve several threads, and can be pickled.
 
+    Args:
+        device: Such as "cpu" or "cuda:0"; by default a GPU if there is one.
+        zones: A zones file, a LabelMe file, or a folder of LabelMe files named after the cameras.
+
     Attributes:
         zones: The zones of each camera, or None.
         batch_size: How many frames of one size share a pass through the model.
@@ -108,9 +112,15 @@ class MediaInferencer(ABC, Generic[R]):
         """Return the rows that a command prints for one record."""
 
     def __call__(self, inputs: Any, every: int | str = 1, *, camera: str | None = None) -> list[R]:
-        """Return one result for each photo, array and frame, in order.
+        """Run the model on photos, arrays and videos.
 
-        The arguments are those of `stream`.
+        Args:
+            inputs: As for `stream`.
+            every: As for `stream`.
+            camera: As for `stream`.
+
+        Returns:
+            One result for each photo, array and frame, in order.
 
         Raises:
             InputError: An input is missing or damaged, or does not fit its zones.
@@ -134,6 +144,9 @@ class MediaInferencer(ABC, Generic[R]):
             every: Of a video, take every nth frame (10), or one every so often ("2s").
             on_error: Is given each bad input's error, and the other inputs go on.
             camera: The camera whose zones apply. By default it is told from each input's path.
+
+        Yields:
+            One result for each photo, array and frame, in order.
 
         Raises:
             InputError: An input is bad, and there is no `on_error`.
@@ -190,12 +203,15 @@ class MediaInferencer(ABC, Generic[R]):
         every: float = 1.0,
         duration: float | None = None,
     ) -> Generator[CameraResult[R], None, None]:
-        """Yield an observation of each live camera in turn, always of its newest frame.
+        """Run the model on live cameras in turn, always on the newest frame.
 
         Args:
             cameras: Each is `[NAME=]ADDRESS` or `[NAME=]webcam:N`.
             every: Seconds between two observations of one camera.
             duration: Seconds after which to stop; by default never.
+
+        Yields:
+            A `CameraResult` for each observation, also while a camera is offline.
 
         Raises:
             InputError: An address is malformed, or the zones do not name a camera.

@@ -66,10 +66,13 @@ class CountResult(Result):
         return outside(points, self.masks.excluded) if self.masks else points
 
     def record(self, points: bool = False) -> Record:
-        """Return the result as JSON data, as `mmdgcl count --json` prints it.
+        """Return the result as JSON data.
 
         Args:
             points: Add the head positions, as `--points` does.
+
+        Returns:
+            The object that `mmdgcl count --json` prints.
         """
         record = super().record() | {"count": short(self.count), "status": self.status}
         record |= {"low": self.low, "high": self.high}
@@ -77,7 +80,15 @@ class CountResult(Result):
         return record | ({"points": self.points.astype(float).round(1).tolist()} if points else {})
 
     def draw(self, image: np.ndarray, extras: Collection[str] = ()) -> np.ndarray:
-        """Return the RGB image with the density map, zones and count, and any "points"."""
+        """Draw the result, as `--overlay` does.
+
+        Args:
+            image: The upright RGB photo or frame that was analysed.
+            extras: With "points" in it, the heads are drawn too.
+
+        Returns:
+            A copy of the image with the density map, the zones and the count.
+        """
         from mmdgcl.visualization.density import draw_density, draw_points
         from mmdgcl.visualization.zones import draw_zones
 

@@ -62,13 +62,24 @@ class DetectResult(Result):
         return self.masks.point_counts(points) if self.masks else {}
 
     def above(self, min_score: float) -> "DetectResult":
-        """Return a result with only the boxes that have at least this score."""
+        """Apply a confidence threshold.
+
+        Args:
+            min_score: The least score to keep.
+
+        Returns:
+            A result with only those boxes.
+        """
         keep = self.scores >= min_score
         xyxy, scores, labels = self.xyxy[keep], self.scores[keep], self.labels[keep]
         return replace(self, xyxy=xyxy, scores=scores, labels=labels, min_score=min_score)
 
     def record(self) -> Record:
-        """Return the result as JSON data. `mmdgcl evaluate` reads a file of these, one a line."""
+        """Return the result as JSON data.
+
+        Returns:
+            The object that `mmdgcl detect --json` prints, and `mmdgcl evaluate` reads.
+        """
         xywh = to_xywh(self.xyxy.astype(float)).round(3).tolist()
         # Eight digits keep float32 scores apart, so that they rank as they did in the model.
         boxes = [
@@ -81,7 +92,15 @@ class DetectResult(Result):
         return record | {"status": self.status} | zone_records(self.view, self.zones, _ZONE_KEYS)
 
     def draw(self, image: np.ndarray, extras: Collection[str] = ()) -> np.ndarray:
-        """Return the RGB image with the counted boxes, their scores, the zones and the count."""
+        """Draw the result, as `--overlay` does.
+
+        Args:
+            image: The upright RGB photo or frame that was analysed.
+            extras: Not used.
+
+        Returns:
+            A copy of the image with the counted boxes, their scores, the zones and the count.
+        """
         from mmdgcl.visualization.boxes import draw_boxes
         from mmdgcl.visualization.zones import draw_zones
 

@@ -57,7 +57,7 @@ class CameraHealth:
             self._tell(f"{seen.clock:%Y-%m-%d %H:%M:%S} {news}")
 
     def summary(self) -> str:
-        """Return one line, such as `Skipped 3 of 60 observations: 3 offline (north).`"""
+        """Return one line, such as `Skipped 3 of 60 observations: 3 offline (north)`."""
         reasons = "; ".join(f"{n} {status} ({name})" for (name, status), n in self._skipped.items())
         total = f"Skipped {self._skipped.total()} of {self._observations} observations"
         return f"{total}{': ' * bool(reasons)}{reasons}."

@@ -96,10 +96,14 @@ class CameraResult(Generic[R]):
     empty: Record = field(default_factory=dict, repr=False)  # stands for a missing result
 
     def record(self, **options: Any) -> Record:
-        """Return the observation as JSON data. Without a result, its numbers are None.
+        """Return the observation as JSON data.
 
         Args:
             **options: Those of the result's own `record`.
+
+        Returns:
+            The object that the command prints with `--json`. Without a result, its numbers are
+            None.
         """
         clock = self.clock.isoformat(timespec="milliseconds")
         if self.counted is None:

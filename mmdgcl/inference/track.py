@@ -56,14 +56,26 @@ class TrackResult(Result):
     _course: "_Course" = field(repr=False)
 
     def record(self) -> Record:
-        """Return the result as JSON data. `mmdgcl track --json` prints each of its `crossings`."""
+        """Return the result as JSON data.
+
+        Returns:
+            An object whose `crossings` are what `mmdgcl track --json` prints.
+        """
         view = {"view": self.view.name} if self.view else {}
         crossings = [asdict(one) | self._when(one.time) | view for one in self.crossings]
         record = super().record() | {"count": len(self.ids), "status": self.status}
         return record | view | {"crossings": crossings, "totals": self.totals}
 
     def draw(self, image: np.ndarray, extras: Collection[str] = ()) -> np.ndarray:
-        """Return the RGB image with each person's box and id, the zones, and each line's totals."""
+        """Draw the result, as `--overlay` does.
+
+        Args:
+            image: The upright RGB photo or frame that was analysed.
+            extras: Not used.
+
+        Returns:
+            A copy of the image with each person's box and id, the zones, and each line's totals.
+        """
         from mmdgcl.visualization.boxes import draw_boxes
         from mmdgcl.visualization.zones import draw_lines, draw_zones
 
@@ -178,9 +190,19 @@ class TrackInferencer(MediaInferencer[TrackResult]):
         every: float = 0.1,
         duration: float | None = None,
     ) -> Generator[CameraResult[TrackResult], None, None]:
-        """Yield as `MediaInferencer.watch` does, ten times a second by default.
+        """Track people on live cameras.
 
-        After `duration`, a last observation of each camera ends its tracks.
+        Args:
+            cameras: Each is `[NAME=]ADDRESS` or `[NAME=]webcam:N`.
+            every: Seconds between two observations of one camera.
+            duration: Seconds after which to stop; by default never. A last observation of each
+                camera then ends its tracks.
+
+        Yields:
+            A `CameraResult` for each observation.
+
+        Raises:
+            InputError: An address is malformed, or the zones do not name a camera.
         """
         last = {}
         with closing(super().watch(cameras, every, duration)) as watched:

@@ -44,7 +44,9 @@ def read_numbers(path: Path, cells: Sequence[tuple[int, str]], separator: str) -
     """Read all the cells with a decimal point, or all with a decimal comma.
 
     Args:
+        path: The file, for messages.
         cells: Each cell after the number of its line.
+        separator: The table's column separator.
 
     Raises:
         InputError: A cell is no number, or could be either of two.

@@ -45,7 +45,7 @@ class Skipped:
         return self.counts.total()
 
     def summary(self) -> str:
-        """Return one line, such as `Skipped 2 inputs: 2 not a photo or video (a.txt, b.pdf).`"""
+        """Return a line such as `Skipped 2 inputs: 2 not a photo or video (a.txt, b.pdf)`."""
         reasons = "; ".join(
             f"{count} {reason} ({', '.join(self._examples[reason])}{', ...' * (count > _EXAMPLES)})"
             for reason, count in self.counts.most_common()

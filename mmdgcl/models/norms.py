@@ -40,12 +40,15 @@ class _HalfInstanceNorm(nn.Module):
 
 @MODELS.register_module()
 class IBN:
-    """IBN-Net (Pan et al., ECCV 2018).
+    """Adds IBN-Net's instance normalisation to a timm ResNet (Pan et al., ECCV 2018).
 
     Args:
         variant: `a` normalises half the channels of each block's first convolution by instance, in
             three stages. `b` does so with the stem, and with the sum that ends each of two stages.
         affine: Whether the layers of variant `b` learn a scale and a shift.
+
+    Raises:
+        InputError: The variant is unknown.
     """
 
     def __init__(self, variant: str = "b", affine: bool = True) -> None:
@@ -106,7 +109,14 @@ class SwitchableWhitening2d(_NormBase):
 
 @MODELS.register_module()
 class SwitchableWhitening:
-    """Pan et al., ICCV 2019: in the stem, and in every second block of three stages."""
+    """Adds switchable whitening to a timm ResNet (Pan et al., ICCV 2019).
+
+    It goes in the stem, and in every second block of three stages.
+
+    Args:
+        group: The channels that are whitened together.
+        iterations: The Newton iterations that find the whitening matrix.
+    """
 
     def __init__(self, group: int = 16, iterations: int = 5) -> None:
         self.group, self.iterations = group, iterations

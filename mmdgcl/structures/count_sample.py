@@ -4,7 +4,7 @@ from mmengine.structures import BaseDataElement
 
 
 class CountDataSample(BaseDataElement):
-    """Fields, each present once it is known:
+    """The ground truth and prediction of one image. Each field is present once it is known.
 
     gt_points      (heads, 2) x and y in the pipeline's output image
     gt_count       the number of labelled points

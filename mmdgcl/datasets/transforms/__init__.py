@@ -1,4 +1,4 @@
-"""Counting pipelines. A transform updates a dict with these keys:
+"""The transforms of counting pipelines. Each updates a dict with the keys below.
 
 img      (height, width, 3) RGB bytes; never changed in place, since it may be cached
 points   (heads, 2) x and y

@@ -81,7 +81,12 @@ class LoadHeadSizes:
 
 @TRANSFORMS.register_module()
 class DensityTarget:
-    """Makes the target from the points that are left; it goes after the geometric transforms."""
+    """Makes the ground-truth density map from the points. It goes after the geometric transforms.
+
+    Args:
+        sigma: The standard deviation of each head's Gaussian, in pixels.
+        window: The side of the square that the Gaussian is cut to.
+    """
 
     def __init__(self, sigma: float = 4.0, window: int = 15) -> None:
         self.sigma, self.window = sigma, window

@@ -46,7 +46,11 @@ def log_uniform(low: float, high: float) -> float:
 
 @TRANSFORMS.register_module()
 class FitShortSide:
-    """Brings the short side into a range, as the counter does in prediction."""
+    """Brings the short side into a range, as the counter does in prediction.
+
+    Args:
+        size_range: The (min, max) of the short side, in pixels.
+    """
 
     def __init__(self, size_range: tuple[int, int] = (512, 2048)) -> None:
         self.size_range = size_range
@@ -57,7 +61,11 @@ class FitShortSide:
 
 @TRANSFORMS.register_module()
 class RescaleScene:
-    """Scales the whole image, to make a shifted copy of a validation set."""
+    """Scales the whole image, to make a shifted copy of a validation set.
+
+    Args:
+        scale: The factor.
+    """
 
     def __init__(self, scale: float) -> None:
         self.scale = scale
@@ -69,7 +77,11 @@ class RescaleScene:
 
 @TRANSFORMS.register_module()
 class RandomSceneCrop:
-    """A square crop at a uniform position. A smaller image is first centred on black."""
+    """Crops a square at a uniform position. A smaller image is first centred on black.
+
+    Args:
+        size: The crop's side, in pixels.
+    """
 
     def __init__(self, size: int = 320) -> None:
         self.size = size
@@ -89,6 +101,8 @@ class RandomScaledCrop:
     """A square crop of the image at a log-uniform scale; only the crop is resized.
 
     Args:
+        size: The crop's side, in pixels.
+        scale_range: The (min, max) of the scale.
         size_range: Scales are relative to the image with its short side brought into this range.
         stretch: The largest change of the aspect ratio.
         focus: The chance that the crop holds a head drawn by its distance from its neighbours.
@@ -152,7 +166,11 @@ class RandomHeadCrop:
 
 @TRANSFORMS.register_module()
 class RandomSceneFlip:
-    """Mirrors left and right."""
+    """Flips the image and its points horizontally.
+
+    Args:
+        prob: The probability of a flip.
+    """
 
     def __init__(self, prob: float = 0.5) -> None:
         self.prob = prob

@@ -22,9 +22,12 @@ def _curve(image: np.ndarray, levels: np.ndarray) -> np.ndarray:
 
 
 class _Photometric:
-    """Applies `change` with the chance `prob`, at a strength drawn uniformly from a range.
+    """Applies `change` at random, at a random strength.
 
-    With `prob=1` and one number for `strength`, it makes a shifted copy of a validation set.
+    Args:
+        prob: The probability of applying it.
+        strength: A number, or a (min, max) range to sample it from; the default suits the
+            transform. With `prob=1`, one number makes a shifted copy of a validation set.
     """
 
     STRENGTH = (0.0, 1.0)
@@ -45,13 +48,22 @@ class _Photometric:
 
 @TRANSFORMS.register_module()
 class Greyscale(_Photometric):
+    """Turns the image grey. The strength has no effect."""
+
     def change(self, image: np.ndarray, strength: float) -> np.ndarray:
         return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
 
 
 @TRANSFORMS.register_module()
 class ColourJitter(_Photometric):
-    """torchvision's ColorJitter, by default with MPCount's ranges."""
+    """Applies torchvision's `ColorJitter`, by default with MPCount's ranges.
+
+    Args:
+        brightness: The largest relative change of brightness.
+        contrast: The largest relative change of contrast.
+        saturation: The largest relative change of saturation.
+        hue: The largest shift of hue, as a fraction of the colour circle.
+    """
 
     def __init__(
         self,
@@ -70,7 +82,7 @@ class ColourJitter(_Photometric):
 
 @TRANSFORMS.register_module()
 class Exposure(_Photometric):
-    """A random gamma, gain, white balance and saturation; the strength scales all four."""
+    """Changes gamma, gain, white balance and saturation at random. The strength scales all four."""
 
     def change(self, image: np.ndarray, strength: float) -> np.ndarray:
         gamma, gain, saturation = np.exp(strength * np.random.uniform(-1, 1, 3) * (0.6, 0.4, 0.8))
@@ -81,7 +93,11 @@ class Exposure(_Photometric):
 
 @TRANSFORMS.register_module()
 class Blur(_Photometric):
-    """Gaussian blur; the strength is sigma. Without `kernel`, the window follows from it."""
+    """Applies a Gaussian blur. The strength is its sigma.
+
+    Args:
+        kernel: The window's odd side in pixels; with 0 it follows from sigma.
+    """
 
     STRENGTH = (0.5, 1.5)
 
@@ -95,7 +111,7 @@ class Blur(_Photometric):
 
 @TRANSFORMS.register_module()
 class Sharpen(_Photometric):
-    """The strength is Pillow's sharpness factor; 1 changes nothing."""
+    """Sharpens the image. The strength is Pillow's sharpness factor; 1 changes nothing."""
 
     STRENGTH = (2.0, 6.0)
 
@@ -105,7 +121,7 @@ class Sharpen(_Photometric):
 
 @TRANSFORMS.register_module()
 class Haze(_Photometric):
-    """The strength is the share of light grey that is mixed in."""
+    """Adds haze. The strength is the share of light grey that is mixed in."""
 
     STRENGTH = (0.1, 0.55)
 
@@ -115,7 +131,7 @@ class Haze(_Photometric):
 
 @TRANSFORMS.register_module()
 class Darken(_Photometric):
-    """The strength is the share of the light that is lost."""
+    """Darkens the image. The strength is the share of the light that is lost."""
 
     STRENGTH = (0.3, 0.75)
 
@@ -125,7 +141,7 @@ class Darken(_Photometric):
 
 @TRANSFORMS.register_module()
 class SensorNoise(_Photometric):
-    """Gaussian noise in brightness; the strength is its deviation, in levels of 255."""
+    """Adds Gaussian noise. The strength is its standard deviation, in levels of 255."""
 
     STRENGTH = (1.0, 8.0)
 
@@ -136,7 +152,7 @@ class SensorNoise(_Photometric):
 
 @TRANSFORMS.register_module()
 class Compress(_Photometric):
-    """A round trip through JPEG; the strength is the quality."""
+    """Adds JPEG compression artefacts. The strength is the JPEG quality."""
 
     STRENGTH = (20.0, 80.0)
 
@@ -149,7 +165,7 @@ class Compress(_Photometric):
 
 @TRANSFORMS.register_module()
 class LowResolution(Compress):
-    """A small compressed frame, enlarged again; the strength is the factor."""
+    """Shrinks and compresses the image, and enlarges it again. The strength is the factor."""
 
     STRENGTH = (1.3, 3.0)
 
@@ -173,7 +189,11 @@ class Bleach(_Photometric):
 
 @TRANSFORMS.register_module()
 class SecondView:
-    """Adds `img2`: the image after photometric `transforms`."""
+    """Adds `img2`, an augmented second view of the image.
+
+    Args:
+        transforms: The configs of the photometric transforms that make it.
+    """
 
     def __init__(self, transforms: Sequence[dict[str, Any]]) -> None:
         self.transforms = Compose(transforms)

@@ -83,7 +83,7 @@ class CountMetric(BaseMetric):
         return scores
 
     def resample(self, results: list, counts: np.ndarray) -> dict[str, np.ndarray]:
-        """Return each score for each bootstrap sample in `counts` (draws, images)."""
+        """Return each score for each bootstrap sample in `counts` (samples, images)."""
         rows = np.array(results)
         drawn = [self.compute_metrics(list(np.repeat(rows, count, 0))) for count in counts]
         keys = (key for key in self.compute_metrics(results) if not key.startswith("images_from"))

@@ -203,6 +203,6 @@ class MissRateMetric(BaseMetric):
         return {key: value for key, value in scores.values.items() if value is not None}
 
     def resample(self, results: list[dict], counts: np.ndarray) -> dict[str, np.ndarray]:
-        """Return each MR^-2 for each bootstrap sample in `counts` (draws, images)."""
+        """Return each MR^-2 for each bootstrap sample in `counts` (samples, images)."""
         curves = score_detections(*self._boxes(results), self.protocol, self.subsets).curves
         return {key: resampled_miss_rate(curve, counts) for key, curve in curves.items()}

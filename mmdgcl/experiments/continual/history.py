@@ -25,7 +25,7 @@ class StageResult:
     history: list[dict[str, float]]
     """After each validation, `epoch` and each `DOMAIN/metric`."""
     draws: dict[str, list[float]] = field(default_factory=dict)
-    """For each domain, the last error on resampled images."""
+    """For each domain, the last error on each bootstrap sample."""
     earlier: list["StageResult"] = field(default_factory=list)
     """The fine-tunes between the source model and this one."""
 

@@ -74,19 +74,22 @@ class ContinualResult:
         return [[source, *run.earlier, run][stage] for source, run in pairs]
 
     def values(self, method: str, domain: str, metric: str, stage: int = -1) -> list[float]:
-        """Return a score under each seed, or nothing if it is undefined.
+        """Return one score of one stage.
 
         Args:
             method: `source`, or a method's name.
             domain: The domain that was scored.
             metric: Such as `mae` or `reasonable`.
             stage: The position in `order` after which it was scored.
+
+        Returns:
+            The score under each seed; an empty list if it is undefined.
         """
         key = f"{domain}/{metric}"
         return [run.scores[key] for run in self._runs(method, stage) if key in run.scores]
 
     def errors(self, method: str, metric: str | None = None) -> list[dict[str, np.ndarray]]:
-        """Return by stage and domain (seeds, 1 + draws): the error, then its bootstrap samples."""
+        """Return by stage and domain (seeds, 1 + samples): the error, and its bootstrap."""
         metric = metric or self.metrics[0]
 
         def row(run: StageResult, domain: str) -> list[float]:
@@ -110,7 +113,14 @@ class ContinualResult:
         return value is not None and value > 0 and (low is None or low > 0)
 
     def estimates(self, method: str) -> dict[str, Estimate]:
-        """Return the measures of `effect`, each with its spread and bootstrap interval."""
+        """Return the measures of `effect` with their uncertainty.
+
+        Args:
+            method: The method's name.
+
+        Returns:
+            Each measure with its spread over seeds and its bootstrap interval.
+        """
         seeds = len(self.stages[method])
         paired = method != PLAIN and len(self.stages.get(PLAIN, ())) >= seeds
 
@@ -123,18 +133,27 @@ class ContinualResult:
         return {k: Estimate() if k in noise else Estimate.of(means[k], by_seed[k]) for k in means}
 
     def effect(self, method: str) -> dict[str, float | None]:
-        """Return `forgetting`, `increase`, `gain`, `forgetting_removed` and `gain_kept`.
+        """Return what a method forgot and gained.
 
-        The last two are in percent of `plain`'s under the same seeds. They are None where that
-        cannot be told from noise, so that they are never quoted or averaged.
+        Args:
+            method: The method's name.
+
+        Returns:
+            `forgetting`, `increase`, `gain`, `forgetting_removed` and `gain_kept`. The last two are
+            in percent of `plain`'s under the same seeds, and None where that cannot be told from
+            noise.
         """
         return {name: estimate.value for name, estimate in self.estimates(method).items()}
 
     def at_equal_gain(self, percent: float) -> dict[str, np.ndarray]:
-        """Return the forgetting of `plain` and of each of `curves` at a share of `plain`'s gain.
+        """Compare the methods' forgetting at one gain, on the seeds that all their curves have.
 
-        Each is followed by its bootstrap samples, which are paired, and is on the seeds that all
-        the curves have. Nothing is returned unless `plain` measurably forgot and gained.
+        Args:
+            percent: That gain, in percent of `plain`'s.
+
+        Returns:
+            For `plain` and each of `curves`, the forgetting followed by its paired bootstrap
+            samples. It is empty unless `plain` measurably forgot and gained.
         """
         seeds = min((len(self.stages[m]) for ms in self.curves.values() for m in ms), default=0)
         if not seeds or not all(self._measurable(of, seeds) for of in _SHARES.values()):

@@ -168,8 +168,10 @@ class Stages(Store):
         """Return the file of `cfg.load_from`'s snapshot.
 
         Args:
+            cfg: The stage's config.
             options: Those of `snapshot_of`.
-            rank: Their default. It is not in the key, so a finished stage may have another.
+            rank: The rank if `options` gives none. It is not in the key, so a finished stage may
+                have another.
         """
 
         def work(cfg: Config) -> None:

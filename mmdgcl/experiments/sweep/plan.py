@@ -48,7 +48,21 @@ class Cell:
 
 @dataclass
 class Sweep:
-    """The `sweep` section; docs/sweep.md describes each key."""
+    """The runs of a sweep, from the `sweep` section of a config.
+
+    Attributes:
+        name: The name of its table's files.
+        folder: The folder from which the paths of its configs start.
+        options: Changes to every run, keyed as in `--cfg-options`.
+        rows: Each row's config, or its changes to `base`.
+        across: A second such axis.
+        base: The config, where neither axis names one.
+        seeds: Each repeats every run; by default a run keeps its config's seed.
+        columns: The scores to show; by default all those of testing.
+        paper: By row, the paper's figure or None for each column.
+        transpose: Whether the scores go down the page.
+        versus: The row that the others are compared with; by default the first.
+    """
 
     name: str
     folder: Path
@@ -70,6 +84,9 @@ class Sweep:
             configs: One config with a `sweep` section, or ordinary configs, which get a row each.
             options: Keyed as in `--cfg-options`. Those that start with `sweep.` change the sweep,
                 and the others every run.
+
+        Returns:
+            The sweep, for `run_sweep`.
 
         Raises:
             InputError: A config is missing, or the section has a mistake.

@@ -59,6 +59,9 @@ class SweepResult:
     """A sweep's runs, and the table that they make.
 
     Attributes:
+        sweep: The sweep.
+        outcomes: Each run's `row`, `across`, `seed` and `folder`, with its `scores` or its `error`.
+        work_dir: Where the runs and the table are.
         notes: What the command ran and skipped, a sentence each.
     """
 
@@ -103,7 +106,16 @@ class SweepResult:
         ]
 
     def difference(self, row: str, versus: str, column: str) -> Estimate:
-        """Return one row's mean less another's, with a paired interval if their images agree."""
+        """Return one row's mean score less another's.
+
+        Args:
+            row: The row's name.
+            versus: The name of the row to subtract.
+            column: The score, such as `shb/mae`.
+
+        Returns:
+            The difference, with a paired bootstrap interval if both were tested on the same images.
+        """
         ours, theirs = (self._seeds(name, column) for name in (row, versus))
         if not (ours and theirs) or row == versus:
             return Estimate()
@@ -150,7 +162,11 @@ class SweepResult:
         return _markdown(lines)
 
     def table(self) -> str:
-        """Return the scores in Markdown, and below them each row's paired difference."""
+        """Return the table as the command prints it.
+
+        Returns:
+            Markdown: the scores, and below them each row's paired difference.
+        """
         paired = [
             row
             for row in self.sweep.rows

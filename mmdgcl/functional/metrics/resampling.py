@@ -1,4 +1,4 @@
-"""The bootstrap over images. `counts` (draws, images) says how often a sample holds each image."""
+"""The bootstrap over images. `counts` (samples, images) is how often a sample has each image."""
 
 from dataclasses import replace
 

@@ -20,19 +20,32 @@ MAX_COORDINATE = 1e7
 
 @dataclass(frozen=True)
 class Truth:
-    """The ground truth boxes of a data set."""
+    """The ground truth of a data set: N bounding boxes on I images.
 
-    ids: Sequence[ImageId]  # (I,)
-    names: Sequence[str]  # (I,) paths below the folder of images
-    sizes_hw: np.ndarray  # (I, 2), 0 where unknown
-    image: np.ndarray  # (N,) index of the image
-    xywh: np.ndarray  # (N, 4)
-    ignore: np.ndarray  # (N,) neither an object nor background
-    height: np.ndarray  # (N,) the height that subsets test
-    visibility: np.ndarray  # (N,) visible area over full area; 1 where the file does not say
-    label: np.ndarray  # (N,) index into `classes`
+    Attributes:
+        ids: (I,) the images' ids.
+        names: (I,) their paths below the folder of images.
+        sizes_hw: (I, 2) their heights and widths; 0 where unknown.
+        image: (N,) the index of each box's image.
+        xywh: (N, 4) x, y, width and height in pixels.
+        ignore: (N,) whether a box is an ignore region: neither an object nor background.
+        height: (N,) the height that subsets test.
+        visibility: (N,) visible area over full area; 1 where the file does not say.
+        label: (N,) indices into `classes`.
+        classes: The class names.
+        category_ids: The ids by which COCO results name `classes`, if the format has any.
+    """
+
+    ids: Sequence[ImageId]
+    names: Sequence[str]
+    sizes_hw: np.ndarray
+    image: np.ndarray
+    xywh: np.ndarray
+    ignore: np.ndarray
+    height: np.ndarray
+    visibility: np.ndarray
+    label: np.ndarray
     classes: Sequence[str] = (PERSON,)
-    # The ids by which COCO results name `classes`, if the format has any.
     category_ids: Sequence[int] = field(default=())
 
     def people(self, name: str = PERSON) -> "Truth":
@@ -60,11 +73,17 @@ class Truth:
 
 @dataclass(frozen=True)
 class Detections:
-    """A detector's boxes and scores on the images of a `Truth`."""
+    """A detector's D bounding boxes on the images of a `Truth`.
 
-    image: np.ndarray  # (D,) index into the truth's images
-    xywh: np.ndarray  # (D, 4)
-    score: np.ndarray  # (D,)
+    Attributes:
+        image: (D,) indices into the ground truth's images.
+        xywh: (D, 4) x, y, width and height in pixels.
+        score: (D,) the confidence scores.
+    """
+
+    image: np.ndarray
+    xywh: np.ndarray
+    score: np.ndarray
 
     def __getitem__(self, index: np.ndarray) -> "Detections":
         return Detections(self.image[index], self.xywh[index], self.score[index])

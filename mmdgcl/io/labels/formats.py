@@ -99,6 +99,7 @@ def read_label_file(
     """Read a file of any format.
 
     Args:
+        path: The label file.
         meaning: What the user stated about the labels.
         cache: One dict for all the files of a folder, so that class names are sought once.
 

@@ -149,8 +149,10 @@ def shape_marks(name: str, kind: str, points: Sequence[XY]) -> list[Mark]:
     """Return the marks of a drawn shape: a head for each point, and a box for a closed shape.
 
     Args:
+        name: The shape's class.
         kind: `point`, `rectangle` (by its corners), `circle` (its centre and a point on it),
             `polygon`, or the tool's word for anything else.
+        points: Its points, in pixels.
     """
     if not points:
         return [Mark(name, problem=f"a {kind} has no position")]

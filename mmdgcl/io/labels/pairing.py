@@ -57,7 +57,10 @@ def scan_folder(
     """Pair every image under `folder` with its labels, collecting faults rather than raising.
 
     Args:
+        folder: The folder of images.
         labels: A file, folder or glob, relative to `folder`; by default all of `folder`.
+        meaning: What the user stated about the labels.
+        unlabelled_is_empty: Take an image without labels for an empty scene.
 
     Raises:
         MissingDataError: The folder holds no images.

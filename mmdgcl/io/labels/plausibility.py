@@ -15,6 +15,8 @@ def require_plausible_boxes(
         xywh: (N, 4), as read.
         sizes_hw: (N, 2), of each box's image; 0 where unknown.
         raw: (N,), whether the box's file leaves the order of its numbers to convention.
+        source: The labels' file or folder, for messages.
+        meaning: What the user stated about the labels.
 
     Raises:
         InputError: They are, and `meaning` does not say otherwise.

@@ -72,7 +72,7 @@ class Source:
         """A digest of its content, which tells two inputs of one name apart."""
         if self.path is not None:
             return file_digest(self.path, sampled=self.is_video)
-        # What is in memory has no lasting identity, so it replaces no earlier output.
+        # What is in memory has no permanent identity, so it replaces no earlier output.
         return hashlib.sha256(os.urandom(16)).hexdigest()
 
     @property

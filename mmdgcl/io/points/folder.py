@@ -48,6 +48,7 @@ def scan_point_folder(
     """Find the heads of every image under `folder`, collecting faults rather than raising.
 
     Args:
+        folder: The folder of images.
         labels: A file, folder or glob, relative to `folder`; by default all of `folder`.
         classes: The class names to count. Needed only if the labels hold several.
         labels_are: What the labels mean, where their files do not say, such as `percent,bodies`.

@@ -94,6 +94,7 @@ def why_not_heads(name: str, sizes_wh: np.ndarray, short_sides: np.ndarray) -> s
     """Say whether the boxes of a class are too `tall` or too `large` to be heads; None if not.
 
     Args:
+        name: The class's name.
         sizes_wh: (N, 2), in pixels.
         short_sides: (N,), of each box's image.
     """

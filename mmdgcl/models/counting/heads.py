@@ -27,9 +27,11 @@ ACTIVATIONS: dict[str, Any] = {
 
 @MODELS.register_module()
 class DensityHead(nn.Module):
-    """A 1x1 convolution and an activation, always in float32.
+    """Predicts the density map by a 1x1 convolution and an activation, always in float32.
 
     Args:
+        in_channels: The channels of the input feature.
+        in_stride: Its stride.
         losses: By name; each is called with the density and its target, and logged as `loss_NAME`.
             A `PointLoss` is called with the cells and the heads instead.
         activation: `relu`, `softplus`, `abs` or `none`.
@@ -37,6 +39,9 @@ class DensityHead(nn.Module):
         bias: The bias's first value, or None for no bias.
         split: Each position of the feature predicts `split` x `split` cells.
         upsampling: From cells to pixels: `bilinear`, `nearest` or `learned`.
+
+    Raises:
+        InputError: The activation is unknown.
     """
 
     def __init__(
@@ -98,15 +103,20 @@ class DensityHead(nn.Module):
 
 @MODELS.register_module()
 class PatchHead(nn.Module):
-    """Says which patches hold a head; the others' density is set to zero.
+    """Classifies which patches hold a head; the others' density is set to zero.
 
     Args:
+        in_channels: The channels of the input feature.
+        in_stride: Its stride.
         channels: The hidden channels.
         dropout: The channel dropout on them.
         threshold: The probability at which the gate opens.
         train_gate: `truth` opens the occupied patches and those on which the views disagree, as
             the released code does. `predicted` is the paper's Eq. 11.
         loss_weight: The weight of the patch classification loss.
+
+    Raises:
+        InputError: `train_gate` is unknown.
     """
 
     def __init__(

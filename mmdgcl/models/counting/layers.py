@@ -9,6 +9,7 @@ from mmdgcl.errors import InputError
 
 
 def conv_block(in_channels: int, out_channels: int, kernel: int = 3) -> nn.Sequential:
+    """Return a convolution that keeps the size, with BatchNorm and a ReLU."""
     conv = nn.Conv2d(in_channels, out_channels, kernel, padding=kernel // 2, bias=False)
     return nn.Sequential(
         OrderedDict(conv=conv, bn=nn.BatchNorm2d(out_channels), relu=nn.ReLU(inplace=True))

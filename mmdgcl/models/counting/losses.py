@@ -27,7 +27,12 @@ def _crop_weights(density: Tensor, power: float, floor: float) -> Tensor:
 
 @MODELS.register_module()
 class DensityMSELoss(nn.Module):
-    """MPCount's loss: the mean squared error of the density times `scale`."""
+    """MPCount's loss: the mean squared error of the density map.
+
+    Args:
+        scale: Both density maps are multiplied by this first.
+        loss_weight: The weight of this loss in the total.
+    """
 
     def __init__(self, scale: float = 1000.0, loss_weight: float = 1.0) -> None:
         super().__init__()
@@ -40,7 +45,11 @@ class DensityMSELoss(nn.Module):
 class _BlockLoss(nn.Module):
     """An error of the counts in square blocks, summed over a crop and averaged over `blocks`.
 
-    A crop that is predicted to hold n people is weighted by (n + floor) ** -balance.
+    Args:
+        blocks: The blocks' sides, in pixels.
+        balance: A crop that is predicted to hold n people is weighted by `(n + floor) ** -balance`.
+        floor: See `balance`.
+        loss_weight: The weight of this loss in the total.
     """
 
     def __init__(
@@ -68,7 +77,10 @@ class _BlockLoss(nn.Module):
 
 @MODELS.register_module()
 class BlockPoissonLoss(_BlockLoss):
-    """Half the Poisson deviance. It is least at the expected count, so doubt loses no heads."""
+    """Half the Poisson deviance of the counts in square blocks.
+
+    Its minimum is at the expected count, so uncertain heads are not undercounted.
+    """
 
     def error(self, predicted: Tensor, true: Tensor) -> Tensor:
         return predicted - true + torch.xlogy(true, true) - true * (predicted + 1e-8).log()
@@ -76,7 +88,10 @@ class BlockPoissonLoss(_BlockLoss):
 
 @MODELS.register_module()
 class BlockL1Loss(_BlockLoss):
-    """The absolute error. It is least at the median, so it suits large blocks only."""
+    """The absolute error of the counts in square blocks.
+
+    Its minimum is at the median count, so it suits large blocks only.
+    """
 
     def error(self, predicted: Tensor, true: Tensor) -> Tensor:
         return (predicted - true).abs()
@@ -84,7 +99,11 @@ class BlockL1Loss(_BlockLoss):
 
 @MODELS.register_module()
 class AttentionConsistencyLoss(nn.Module):
-    """The mean squared difference between two views' attention over the memory."""
+    """The mean squared difference between two views' attention over the memory.
+
+    Args:
+        loss_weight: The weight of this loss in the total.
+    """
 
     def __init__(self, loss_weight: float = 10.0) -> None:
         super().__init__()

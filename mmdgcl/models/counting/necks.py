@@ -20,6 +20,8 @@ class MPCountDecoder(nn.Module):
     """MPCount's decoder with skip connections, and the 1x1 fusion of all its levels.
 
     Args:
+        in_channels: The channels of each of the backbone's features.
+        in_strides: Their strides.
         widths: The two convolutions' channels at each level, deepest first. With fewer levels
             than the backbone gives, the finest features go unused.
         out_channels: The channels of the fused feature.
@@ -76,6 +78,8 @@ class ContextNeck(nn.Module):
     """A light top-down pyramid. A pooled level below the backbone's last takes in near heads.
 
     Args:
+        in_channels: The channels of each of the backbone's features.
+        in_strides: Their strides.
         width: The channels of each level.
         context_width: The hidden channels of the pooled level.
         out_channels: The channels of the finest level, which is the output.
@@ -124,6 +128,8 @@ class ConvNeck(nn.Module):
     """3x3 convolutions with ReLUs on the deepest feature.
 
     Args:
+        in_channels: The channels of each of the backbone's features.
+        in_strides: Their strides.
         widths: The channels of each convolution.
         enlarge: The factor by which the feature is upsampled first.
     """

@@ -29,11 +29,13 @@ class PointLoss(nn.Module):
 
 @MODELS.register_module()
 class BayesianLoss(PointLoss):
-    """Ma et al., ICCV 2019.
+    """The Bayesian loss (Ma et al., ICCV 2019), which asks for an expected count of one a head.
 
     Args:
+        sigma: The standard deviation of each head's Gaussian likelihood, in pixels.
         margin: Cells more than half this many pixels from every head are background. None leaves
             the background out.
+        loss_weight: The weight of this loss in the total.
     """
 
     def __init__(
@@ -48,9 +50,17 @@ class BayesianLoss(PointLoss):
 
 @MODELS.register_module()
 class DMCountLoss(PointLoss):
-    """Wang et al., NeurIPS 2020: the count's error, optimal transport, and total variation.
+    """DM-Count's loss (Wang et al., NeurIPS 2020).
 
-    The cells must not be negative. `entropy` regularises the transport, in squared pixels.
+    It adds the count's error, optimal transport to the heads, and total variation. The predicted
+    density must not be negative.
+
+    Args:
+        transport_weight: The weight of the optimal transport term.
+        variation_weight: The weight of the total variation term.
+        entropy: The transport's entropic regularisation, in squared pixels.
+        iterations: The number of Sinkhorn iterations.
+        loss_weight: The weight of this loss in the total.
     """
 
     def __init__(

@@ -26,9 +26,13 @@ def checked_size_range(size_range: Sequence[float] | None) -> tuple[int, int] | 
 
 @MODELS.register_module()
 class CountPreprocessor(BaseDataPreprocessor):
-    """Its `forward` only moves a batch to the device, as bytes; the counter calls the rest.
+    """Resizes, pads and normalises a counter's images.
+
+    Its `forward` only moves a batch to the device, as bytes; the counter calls the rest.
 
     Args:
+        mean: The RGB mean to subtract, in levels of 255.
+        std: The RGB standard deviation to divide by.
         size_range: For prediction the short side is brought into this range; None keeps it.
     """
 

@@ -26,6 +26,10 @@ class SelectiveWhiteningLoss(nn.Module):
         start: The steps before the loss sets in.
         measure: Over the last so many of those, the two views' covariances are compared.
         share: Of the covariances, how many are whitened.
+        loss_weight: The weight of this loss in the total.
+
+    Raises:
+        InputError: `measure` or `share` is out of range.
     """
 
     steps: Tensor
@@ -69,7 +73,14 @@ class SelectiveWhiteningLoss(nn.Module):
 
 @MODELS.register_module()
 class SelectiveWhiteningCounter(CrowdCounter):
-    """A counter with `loss_whitening` on what its backbone's instance normalisations give."""
+    """A counter that is trained with instance selective whitening (ISW).
+
+    Args:
+        loss_whitening: The config of the loss on the backbone's instance-normalised features.
+
+    Raises:
+        InputError: The backbone has no instance normalisation.
+    """
 
     def __init__(self, loss_whitening: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
