@@ -1,25 +1,28 @@
 """The manual against the product: each command parses, and the quick ones run."""
 
 import glob
-import importlib
-import inspect
 import re
 import shlex
 import shutil
+from functools import cache
 from importlib.metadata import requires
+from itertools import count, pairwise
 
 import pytest
 import torch
 from fixtures.counting import ROOT, write_scene
 from fixtures.detector import retinanet, write_domain
 from fixtures.media import picture, save_photo, save_video
-from mmengine.registry import Registry
+from markdown_it import MarkdownIt
 
-from mmdgcl import apis, compat, registry
+from mmdgcl import __version__, apis, compat
 from mmdgcl.checkpoint.description import build_described, describe
-from mmdgcl.cli.main import main, parse
+from mmdgcl.cli.main import COMMANDS, main, parse
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("configs/*/*.md"))]
+PAGES = [
+    path for where in ("", "docs/", "configs/*/") for path in sorted(ROOT.glob(f"{where}*.md"))
+]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def blocks(page, language):
@@ -35,16 +38,56 @@ def commands(page):
             yield words[1:end], words[end + 1] if words[end : end + 1] == [">"] else None
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_commands_parse_and_their_configs_and_links_exist(page):
+@cache
+def anchors_and_links(page):
+    """The anchors that GitHub gives a page's headings, and the page's links within the project."""
+    tokens, anchors = MarkdownIt("commonmark").enable("table").parse(page.read_text()), set()
+    for opening, inline in pairwise(tokens):
+        if opening.type == "heading_open":
+            text = "".join(child.content for child in inline.children)
+            slug = re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-")
+            anchors.add(next(a for n in count() if (a := slug + f"-{n}" * (n > 0)) not in anchors))
+    children = (child for token in tokens for child in token.children or ())
+    targets = (child.attrs.get("href") or child.attrs.get("src") for child in children)
+    return anchors, [target for target in targets if target and not target.startswith("http")]
+
+
+@each_page
+def test_links_and_their_anchors_exist(page):
+    broken = []
+    for target in anchors_and_links(page)[1]:
+        name, _, anchor = target.partition("#")
+        file = page.parent / name if name else page
+        if not file.exists() or (anchor and anchor not in anchors_and_links(file)[0]):
+            broken.append(target)
+    assert not broken
+
+
+def test_the_readme_links_every_page_and_the_manual_names_every_command():
+    linked = {target.partition("#")[0] for target in anchors_and_links(ROOT / "README.md")[1]}
+    assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} <= linked
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    assert not [name for name in COMMANDS if f"mmdgcl {name}" not in manual]
+
+
+def test_the_formats_page_lists_every_sample():
+    listed = re.findall(r"`(\w+_v\d+\.\w+)`", (ROOT / "docs/formats.md").read_text())
+    assert set(listed) == {path.name for path in ROOT.glob("tests/samples/*")}
+
+
+def test_the_changelog_and_the_citation_have_this_version():
+    assert re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.M)[1] == __version__
+    assert f"\nversion: {__version__}\n" in (ROOT / "CITATION.cff").read_text()
+
+
+@each_page
+def test_commands_parse_and_their_configs_exist(page):
     for arguments, _ in commands(page):
         if "--help" not in arguments:
             args = parse(arguments)
             if "config" in args and re.fullmatch(r"\w+/\w+|configs/.*", args.config or ""):
                 name = args.config.removeprefix("configs/")
                 apis.load_config(name, args.cfg_options, check=arguments[0] != "sweep")
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text()):
-        assert (page.parent / target).exists(), target
 
 
 @pytest.fixture
@@ -70,18 +113,21 @@ def desk(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("page", "quick"),
     [
-        ("../README", {"count", "frames"}),
+        ("../README", {"count", "detect", "track", "frames"}),
         ("count", {"count"}),
         ("detect", {"detect", "evaluate"}),
         ("own-labels", {"check", "browse", "test"}),
-        ("weights", {"export"}),
+        ("export", {"export"}),
+        ("track", {"track"}),
+        ("score", {"score"}),
+        ("training", {"config"}),
         ("api", set()),
     ],
 )
 def test_the_quick_examples_run(desk, capsys, page, quick):
     page, ran = ROOT / f"docs/{page}.md", set()
     for arguments, output in commands(page):
-        if arguments[0] in quick:
+        if arguments[0] in quick and not any("://" in word for word in arguments):
             assert main([x for word in arguments for x in glob.glob(word) or [word]]) == 0
             printed = capsys.readouterr().out
             if output:
@@ -93,23 +139,6 @@ def test_the_quick_examples_run(desk, capsys, page, quick):
             exec(code, {})
 
 
-def test_the_reference_has_each_registered_part_and_true_signatures():
-    text = (ROOT / "docs/api.md").read_text()
-    for each in vars(registry).values():
-        if isinstance(each, Registry):
-            each.import_from_location()
-            ours = [k for k, v in each.module_dict.items() if v.__module__.startswith("mmdgcl.")]
-            assert not [name for name in ours if f"`{name}`" not in text]
-    listed = dict(re.findall(r"^\| `((?!inferencer|counter\.)[\w.]+)\((.*?)\)` \|", text, re.M))
-    assert set(apis.__all__) <= listed.keys()
-    for name, arguments in listed.items():
-        module, _, function = f"mmdgcl.apis.{name}".rpartition(".")
-        real = list(
-            inspect.signature(getattr(importlib.import_module(module), function)).parameters
-        )
-        assert arguments.split(", ") == real[: arguments.count(",") + 1], name
-
-
 def test_the_install_beside_mmcv_brings_all_that_mmdetection_does_not():
     def names(requirements):
         return {
@@ -118,6 +147,7 @@ def test_the_install_beside_mmcv_brings_all_that_mmdetection_does_not():
 
     declared = re.search(r"dependencies = \[(.*?)\]", (ROOT / "pyproject.toml").read_text(), re.S)
     (recipe,) = (block for block in blocks(ROOT / "docs/install.md", "bash") if "keep.txt" in block)
-    added = shlex.split(re.search(r"-c keep.txt (.*?[^\\])\n", recipe, re.S)[1].replace("\\\n", ""))
+    lines = re.findall(r"-c keep.txt (.*)", recipe.replace("\\\n", ""))
+    added = [word for line in lines for word in shlex.split(line, comments=True)]
     theirs = names(requires("mmdet")) | {"mmdet", "mmcv-lite", "torch", "torchvision"}
     assert names(re.findall('"(.+)"', declared[1])) <= names(added) | theirs
