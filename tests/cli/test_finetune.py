@@ -249,9 +249,11 @@ def test_boxes_teach_a_detector(capsys):
     assert main([*command, "--holdout", "0.5", "--steps", "60", "--cfg-options", *rates]) == 0
     (train, val), err = rows_of(capsys)
     assert (train["trained_on"], val["trained_on"], val["split"]) == (8, 0, "val")
-    assert val["people"] == val["before"] == 7 / 8 > val["after"]
+    assert train["people"] == train["before"] == 7 / 8 > train["after"]
     assert "mmdgcl detect --weights site.safetensors" in err
-    assert len(DetectInferencer("site.safetensors")("frames/images/val0.png")[0])
+    best = DetectInferencer("site.safetensors")("frames/images/val0.png")[0].xyxy[0]
+    x, y, width, height = json.loads(Path("frames/val.json").read_text())["annotations"][0]["bbox"]
+    assert best == pytest.approx([x, y, x + width, y + height], abs=12)
 
 
 def test_a_detectors_errors_are_its_missed_and_false_boxes_by_their_feet(monkeypatch):
