@@ -9,8 +9,9 @@ from scipy import stats
 
 from mmdgcl.functional.count_range import COVERAGE, CountRange, calibrate_range
 
-# The spread of a normal error's size over its mean, and the frames that this belief is worth.
-_USUAL_SPREAD, _PRIOR_FRAMES = math.sqrt(math.pi / 2 - 1), 3
+# The deviation of an error's size over its mean, and the frames that this belief is worth. A normal
+# error has 0.76; real cameras, with their rare crowded frames, gave 0.7 to 1.6.
+_USUAL_SPREAD, _PRIOR_FRAMES = 1.1, 3
 # The interval is for the mean error of so many later frames.
 LATER_FRAMES = 50
 # Fewer images cannot give a conformal 90% range.

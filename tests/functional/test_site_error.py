@@ -10,7 +10,8 @@ from mmdgcl.functional.site_error import error_interval, site_range, supported_f
 
 def camera(rng, frames, bias=1.0):
     true = rng.poisson(rng.uniform(10, 50, frames))
-    return bias * true + 0.5 * np.sqrt(true) * rng.randn(frames), true
+    # Heavier tails than a normal error's, as real counts have.
+    return bias * true + 0.35 * np.sqrt(true) * rng.laplace(size=frames), true
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=4), st.integers(2, 5))

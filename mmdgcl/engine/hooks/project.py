@@ -68,7 +68,7 @@ class ProjectHook(SnapshotHook):
             inputs = snapshot.moments_of(weights, unmoved=runner.iter == 0)
         hold_still(runner, [weight for name, weight in weights.items() if name not in inputs])
         # In units of one domain's mean, so that a further domain does not loosen the earlier ones.
-        moments = {
+        moments: dict[Tensor, Moments] = {
             weights[name]: m.scaled(snapshot.domains / m.mean).to(weights[name].float())
             for name, m in inputs.items()
         }

@@ -1,42 +1,29 @@
 """Correcting a counter or a detector on a site's own frames, with a cross-validated error."""
 
 import os
-import tempfile
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-
-from mmdgcl.checkpoint.models import load_model, save_safetensors
+from mmdgcl.checkpoint.models import load_model
 from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
 from mmdgcl.checkpoint.ready import BUNDLED, BUNDLED_DETECTOR
 from mmdgcl.checkpoint.weights import read_weights
 from mmdgcl.errors import InputError
 from mmdgcl.experiments.site import labelled, tasks
-from mmdgcl.experiments.site.labelled import WHOLE_VIEW, Frame, PathArgument, Site
-from mmdgcl.experiments.site.report import FineTuneResult, camera_scores
-from mmdgcl.experiments.site.tasks import Results, Seen
-from mmdgcl.experiments.site.training import State, Trainer
-from mmdgcl.functional.site_error import site_range, supported_factor, time_folds
+from mmdgcl.experiments.site.labelled import PathArgument
+from mmdgcl.experiments.site.report import FineTuneResult
+from mmdgcl.experiments.site.run import Progress, running, whole_view
+from mmdgcl.experiments.site.training import Trainer
+from mmdgcl.functional.site_error import site_range
 from mmdgcl.inference.counting_engine import SizeRange
-from mmdgcl.io.atomic import Output
 from mmdgcl.io.boxes.labels import holds_bodies
 from mmdgcl.io.class_names import require_class
 from mmdgcl.io.points.counts import find_true_counts
 from mmdgcl.models.counting.preprocessor import checked_size_range
 from mmdgcl.tasks import is_counter
-
-Progress = Callable[[str, float], None]
-Measure = Callable[[PathArgument, Sequence[Frame]], Iterable[Results]]
-MAX_FOLDS = 10
-# A counter that is further off than this does not see these people, and no factor makes it.
-MAX_FACTOR = 3.0
 
 
 def finetune_counter(
@@ -88,7 +75,7 @@ def finetune_counter(
         site = labelled.read_points(folder, zones, classes=classes, **label_options)
     else:
         site = labelled.read_counts(folder, zones, table)
-    with _running(weights, site, out, progress) as run:
+    with running(weights, site, out, progress) as run:
         if not is_counter(run.description["model"]):
             raise InputError(f"{weights} holds a detector; use `finetune_detector`.")
         own = run.model.data_preprocessor.size_range
@@ -108,7 +95,7 @@ def finetune_counter(
             state, after = run.rescale(trainer, before)
         if state is None:
             run.store_size(own)
-        seen = [(_main(after[frame]), frame.camera) for frame in site.training]
+        seen = [(whole_view(after[frame]), frame.camera) for frame in site.training]
         found, true, cameras = zip(*((s.found, s.true, camera) for s, camera in seen), strict=True)
         run.description["count_range"] = asdict(site_range(found, true, cameras))
         scores = run.finish(trainer, tasks.count_frames, state, before, after)
@@ -167,7 +154,7 @@ def finetune_detector(
     site, named = labelled.read_boxes(folder, zones, known, **label_options)
     scored = [known[require_class(c, known, weights, "name one of those")] for c in classes or ()]
     measure = partial(tasks.detect_frames, classes=scored or named)
-    with _running(weights, site, out, progress) as run:
+    with running(weights, site, out, progress) as run:
         description, cfg = tasks.detector_training(description, options or {})
         before = run.measure(measure, weights)
         metainfo = {"classes": known, "labelled": named}
@@ -205,150 +192,3 @@ def _check(out: PathArgument, holdout: float) -> None:
         raise InputError(f"{out} exists, and would be lost; remove it, or choose another name.")
     if not 0 < holdout < 1:
         raise InputError(f"The held-out fraction is {holdout}; it must lie between 0 and 1.")
-
-
-def _main(results: Results) -> Seen:
-    """The whole view's result or, where only zones were counted, their sum."""
-    return results.get(WHOLE_VIEW) or Seen(*map(sum, zip(*results.values(), strict=True)))
-
-
-@contextmanager
-def _running(
-    weights: PathArgument, site: Site, out: PathArgument, progress: Progress | None
-) -> Iterator["_Run"]:
-    # No two runs share an origin, so one that ends later takes another name.
-    output = Output(Path(out).expanduser(), origin=uuid.uuid4().hex)
-    with (
-        output.writing() as target,
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as work,
-    ):
-        # A folder that cannot be written is told before the training, not after it.
-        target.touch()
-        model, description = load_model(weights)
-        yield _Run(
-            model, description, site, output, target, Path(work), progress or (lambda *_: None)
-        )
-
-
-@dataclass
-class _Run:
-    """Every error is measured on a file like the final one, opened as `count` or `detect` would."""
-
-    model: Any
-    description: dict[str, Any]
-    site: Site
-    output: Output
-    target: Path
-    work: Path
-    progress: Progress
-
-    def store_size(self, size_range: Sequence[int] | None) -> None:
-        model = self.description["model"]
-        stored = model.get("data_preprocessor") or {"type": "mmdgcl.CountPreprocessor"}
-        model["data_preprocessor"] = stored | {"size_range": size_range}
-
-    def measure(self, measure: Measure, weights: PathArgument) -> dict[Frame, Results]:
-        results, frames = {}, self.site.frames
-        for frame, found in zip(frames, measure(weights, frames), strict=True):
-            results[frame] = found
-            self.progress("Scoring", 0.05 * len(results) / len(frames))
-        return results
-
-    def tried(self, measure: Measure, state: State, frames: list[Frame]) -> dict[Frame, Results]:
-        self.model.load_state_dict(state)
-        save_safetensors(self.model, self.description, path := self.work / "tried.safetensors")
-        return dict(zip(frames, measure(path, frames), strict=True))
-
-    def cross_validate(
-        self, trainer: Trainer, measure: Measure, before: dict[Frame, Results], holdout: float
-    ) -> tuple[State | None, dict[Frame, Results]]:
-        """The mean of the folds' weights and the held-out results; or None and `before`."""
-        frames = self.site.training
-        wanted = min(max(round(1 / holdout), 2), MAX_FOLDS)
-        fold_of = dict(zip(frames, time_folds([f.camera for f in frames], wanted), strict=True))
-        folds, states, after = int(max(fold_of.values())) + 1, [], {}
-        for fold in range(folds):
-
-            def report(share: float, fold: int = fold) -> None:
-                self.progress(f"Training {fold + 1}/{folds}", 0.05 + 0.9 * (fold + share) / folds)
-
-            kept, held = (
-                [f for f in frames if (fold_of[f] == fold) == is_held] for is_held in (0, 1)
-            )
-            states.append(trainer.train(kept, self.work / f"fold{fold}", fold, report))
-            after |= self.tried(measure, states[-1], held)
-        old, new = (sum(_main(each[f]).local_error for f in frames) for each in (before, after))
-        if not new < old:
-            return None, before
-        # All start from the same weights and move little, so their mean has learnt every frame.
-        return {
-            name: value + torch.stack([state[name] - value for state in states]).mean(0)
-            if value.is_floating_point()
-            else value
-            for name, value in trainer.old.items()
-        }, after
-
-    def rescale(
-        self, trainer: Trainer, before: dict[Frame, Results]
-    ) -> tuple[State | None, dict[Frame, Results]]:
-        """Weights without the cameras' biases and leave-one-out results; or None and `before`."""
-        frames = self.site.training
-
-        def factor(camera: str, without: Frame | None = None) -> float:
-            seen = [_main(before[f]) for f in frames if f.camera == camera and f is not without]
-            return supported_factor([s.found for s in seen], [s.true for s in seen])
-
-        factors = {frame.camera: factor(frame.camera) for frame in frames}
-        for camera, value in factors.items():
-            if not 1 / MAX_FACTOR <= value <= MAX_FACTOR:
-                raise InputError(
-                    f"The true counts of {camera} are {value:.2g} times the counter's, too far for "
-                    "a factor to fix. Check the table, or mark the heads in those frames."
-                )
-        if all(value == 1 for value in factors.values()):
-            return None, before
-        self.progress("Correcting", 0.1)
-        change, length = trainer.count_change(factors), 1.0
-        wanted = np.log([factors[frame.camera] for frame in frames])
-        old = np.array([_main(before[frame]).found + 1 for frame in frames])
-        # The step is linear and was found on crops, so its length is fitted on whole frames.
-        for attempt in range(3):
-            self.progress("Correcting", 0.5 + 0.15 * attempt)
-            state = trainer.old | {
-                name: trainer.old[name] + length * change[name] for name in change
-            }
-            after = self.tried(tasks.count_frames, state, frames)
-            moved = np.log([_main(after[frame]).found + 1 for frame in frames] / old)
-            aim = np.log((np.exp(wanted) * (old - 1) + 1) / old)
-            reached = float(old @ (moved * aim) / (old @ aim**2))
-            if abs(reached - 1) < 0.03:
-                break
-            length /= np.clip(reached, 0.25, 4)
-        for frame in frames:
-            # As it would have been without this frame's own count.
-            ratio = factor(frame.camera, frame) / factors[frame.camera]
-            for zone, seen in after[frame].items():
-                error = abs(seen.found * ratio - seen.true)
-                after[frame][zone] = Seen(seen.true, seen.found * ratio, error, error)
-        errors = (sum(_main(each[f]).error for f in frames) for each in (before, after))
-        return (state, after) if next(errors) > next(errors) else (None, before)
-
-    def finish(
-        self,
-        trainer: Trainer,
-        measure: Measure,
-        state: State | None,
-        before: dict[Frame, Results],
-        after: dict[Frame, Results],
-    ) -> list[Any]:
-        self.progress("Saving", 0.95)
-        weights = trainer.old if state is None else state
-        if apart := [frame for frame in self.site.frames if frame not in after]:
-            after = after | self.tried(measure, weights, apart)
-        self.model.load_state_dict(weights)
-        snapshot = trainer.carried_on(weights)
-        save_safetensors(
-            self.model, self.description, self.target, extra=snapshot and snapshot.stored()
-        )
-        self.progress("Saving", 1.0)
-        return camera_scores(self.site.frames, before, after)

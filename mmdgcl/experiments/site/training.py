@@ -126,7 +126,7 @@ class Trainer:
         """The input moments of the old model on the site's frames."""
         earlier = self.carried.inputs.values() if self.carried else ()
         rank = max((len(moments.vectors) for moments in earlier), default=DEFAULT_RANK)
-        loader = DataLoader(self._dataset(self._frames, _CROPS), collate_fn=pseudo_collate)
+        loader: Any = DataLoader(self._dataset(self._frames, _CROPS), collate_fn=pseudo_collate)
         return take_snapshot(
             self._model, loader, NO_IMPORTANCE, 4 * _CROPS, 0, rank, progress=False
         )
