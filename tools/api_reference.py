@@ -230,8 +230,9 @@ def pages() -> dict[Path, dict[str, list[Entry]]]:
     compat.install()
     parts: dict[str, list[Entry]] = {title: [] for title in (*REGISTRIES.values(), "Engine")}
     registries = {name: each for name, each in vars(registry).items() if isinstance(each, Registry)}
-    for each in registries.values():
-        each.import_from_location()
+    for path in sorted(DOCS.parent.glob("mmdgcl/**/*.py")):
+        if ".register_module(" in path.read_text():
+            pkgutil.resolve_name(".".join(path.relative_to(DOCS.parent).with_suffix("").parts))
     for kind, each in registries.items():
         ours = [Entry(name, value) for name, value in each.module_dict.items() if _is_ours(value)]
         parts[REGISTRIES.get(kind, "Engine")] += sorted(ours, key=lambda entry: entry.name)

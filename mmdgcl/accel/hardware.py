@@ -14,7 +14,7 @@ PRIVATE_OP_ERRORS = (AttributeError, RuntimeError, TypeError)
 
 @cache
 def _cpu_words() -> frozenset[str]:
-    """What Linux says of the processor: its maker and its flags."""
+    """Return the processor's maker and flags, as Linux lists them."""
     about = Path("/proc/cpuinfo")
     return frozenset(about.read_text().split() if about.is_file() else ())
 

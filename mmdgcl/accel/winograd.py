@@ -42,7 +42,7 @@ def _matrices(side: int) -> tuple[np.ndarray, ...]:
 
 
 def _scratch(name: str, *shape: int) -> Tensor:
-    """Room that this thread keeps, since fresh memory costs a tenth of the time."""
+    """Return this thread's reusable buffer; allocating anew costs a tenth of the time."""
     kept, size = vars(_kept), math.prod(shape)
     if name not in kept or len(kept[name]) < size:
         # A tensor made in inference mode could not be written to outside it.
@@ -74,7 +74,7 @@ def best_side(shape: torch.Size, out_channels: int, finest: bool = False) -> int
 
 
 class _Tiling:
-    """Cuts maps of one size into chunks of whole rows of tiles, and holds the room to work in."""
+    """Splits feature maps of one size into chunks of rows of tiles, and holds their buffers."""
 
     def __init__(self, shape: torch.Size, side: int, channels: int, name: str) -> None:
         batch, _, rows, columns = shape
@@ -97,7 +97,7 @@ class _Tiling:
         return (chunk.permute(2, 3, 0, 1) for chunk in self._chunks)
 
     def room(self, *shape: int) -> Tensor:
-        """Scratch that stays valid until the call after the next."""
+        """Return a scratch buffer that stays valid until the call after the next."""
         self._room.reverse()
         return self._room[0][: math.prod(shape)].view(shape)
 

@@ -39,7 +39,7 @@ def _our_key(key: str) -> str:
 
 
 def convert_published(state: dict[str, Tensor]) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The weights under our keys, and the config of the model that they belong to."""
+    """Return the weights under our keys, and the config of the model that they belong to."""
     converted = {_our_key(key): value for key, value in state.items()}
     converted["memory.bank"] = converted.pop("mem")[0]
     learned = any(key.startswith("upsample") for key in state)

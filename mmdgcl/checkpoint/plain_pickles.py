@@ -92,13 +92,13 @@ class _Unpickler(pickle.Unpickler):
 
 
 def is_zip(path: Path) -> bool:
-    """By the test with which torch tells its two formats apart."""
+    """Return whether a file has torch's zip format, by torch's own test."""
     with open(path, "rb") as file:
         return file.read(4) == b"PK\x03\x04"
 
 
 def load(path: Path) -> Any:
-    """`torch.load` onto the CPU. Raises `UnpicklingError` for whatever could run code."""
+    """Load a file onto the CPU, and raise `UnpicklingError` for whatever could run code."""
     # Before 2.6, torch opens TorchScript and its tar format unchecked, despite `weights_only`.
     if is_zip(path):
         if "constants.pkl" in torch.PyTorchFileReader(str(path)).get_all_records():

@@ -98,7 +98,7 @@ def local_file(source: str | os.PathLike[str]) -> Path:
 
 
 def _read_plain(source: str | os.PathLike[str]) -> Any:
-    """What the file holds, if that is only tensors, arrays and plain data."""
+    """Return the file's contents, if they are only tensors, arrays and plain data."""
     path = local_file(source)
     check_size(path, path.stat().st_size)
     try:
@@ -141,7 +141,7 @@ def read_checkpoint(source: str | os.PathLike[str]) -> dict[str, Any]:
 
 @contextmanager
 def guarding_mmengine() -> Iterator[None]:
-    """Within the block, MMEngine's own loading, as of an `init_cfg`, runs no code either."""
+    """Keep MMEngine's own loading, as of an `init_cfg`, from running code within the block."""
     from mmengine.runner import CheckpointLoader
     from mmengine.runner import checkpoint as mmengine_checkpoint
 

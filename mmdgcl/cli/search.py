@@ -6,7 +6,7 @@ from mmdgcl.cli.continual import add_experiment_arguments, experiment_from
 
 
 def number(text: str) -> float:
-    """Whole where it can be, since some settings count."""
+    """Parse a number, as an integer if it is one, since some settings are counts."""
     value = float(text)
     return int(value) if value.is_integer() else value
 

@@ -90,7 +90,7 @@ class _StandIn(ModuleType):
 
 
 def is_compiled() -> bool:
-    """Whether the ops in use are MMCV's own. Those misread channels-last maps without a word."""
+    """Return whether the ops in use are MMCV's own, which silently misread channels-last maps."""
     return hasattr(sys.modules.get(_NAME), "__file__")
 
 

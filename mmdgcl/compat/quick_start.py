@@ -37,7 +37,7 @@ class _StandIn(ModuleType):
 
 
 def import_quickly(module: str) -> None:
-    """For the start of a command: it changes the process, which a library should not do."""
+    """Import a module at the start of a command. It changes the process, as no library should."""
     if "torch" in sys.modules:
         return
     # Imports make many objects that stay, and every collection would visit them all.

@@ -17,7 +17,7 @@ LIGHTS = {
 def draw_scene(
     rng: np.random.RandomState, light: str, size_wh: tuple[int, int], heights: np.ndarray
 ) -> tuple[Image.Image, np.ndarray]:
-    """People of the given heights among posts and crates, and their (people, 4) xywh boxes."""
+    """Return a generated image of people of the given heights, and their (people, 4) xywh boxes."""
     ground, clothes = LIGHTS[light]
 
     def near(colour: tuple[int, ...], spread: float) -> tuple[int, ...]:
@@ -39,7 +39,7 @@ def draw_scene(
 
 
 def write_crowds(folder: Path, light: str, images: int, seed: int) -> None:
-    """Photos of 5 to 60 small people, each with a text file of head points."""
+    """Write generated photos of 5 to 60 small people, each with a text file of head points."""
     rng = np.random.RandomState(seed)
     folder.mkdir(parents=True, exist_ok=True)
     for index in range(images):
@@ -49,7 +49,7 @@ def write_crowds(folder: Path, light: str, images: int, seed: int) -> None:
 
 
 def write_pedestrians(folder: Path, light: str, images: dict[str, int], seed: int) -> None:
-    """Photos of one to three near people in `images/`, and a COCO file for each split."""
+    """Write generated photos of one to three people to `images/`, and each split's COCO file."""
     rng = np.random.RandomState(seed)
     (folder / "images").mkdir(parents=True, exist_ok=True)
     for split, number in images.items():

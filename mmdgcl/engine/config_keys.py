@@ -76,7 +76,7 @@ _REGISTRIES = {
 
 
 def _parts(path: list[str], cfg: Mapping[str, Any]) -> dict[str, Any]:
-    """What a `type` at this place may name, without and with a scope."""
+    """Return the classes that a `type` at this place may name, without and with a scope."""
     scopes = ["mmdgcl"]
     tasks.prepare(cfg.get("model"))
     if tasks.needs_mmdet(cfg.get("model")):
@@ -128,7 +128,7 @@ def _check_top_level(key: str, before: Mapping[str, Any]) -> None:
 
 
 def _check_new(path: list[str], name: str, old: Any, new: Any, cfg: Mapping[str, Any]) -> None:
-    """`name` is in the node `new` at `path`, and was not in `old`."""
+    """Check the key `name`, which is in the node `new` at `path` and was not in `old`."""
     where, value = ".".join(path), new[name]
     part = _parts(path, cfg).get(new["type"]) if isinstance(new.get("type"), str) else None
     section = _SECTIONS.get(path[-1], set()) if "model" not in path else set()

@@ -87,7 +87,10 @@ def _bound(loop: Any) -> Any:
 
 @RUNNERS.register_module()
 class Runner(mmengine.runner.Runner):
-    """MMEngine's Runner, with the differences that docs/training.md lists."""
+    """MMEngine's Runner, with scores by domain, a total batch size, and safe checkpoints.
+
+    `build_runner` and the commands use it by default. Its arguments are those of MMEngine's.
+    """
 
     _has_loaded: bool
     _timestamp: str
@@ -258,7 +261,7 @@ class Runner(mmengine.runner.Runner):
         return [names] if isinstance(names, str) else list(names or ())
 
     def load_or_resume(self) -> None:
-        """`resume` is a checkpoint, or True for the last one and, failing that, `load_from`."""
+        """Resume from `resume`, a checkpoint or True for the last; without one, load `load_from`."""
         if self._has_loaded:
             return
         last = self._checkpoint_to_resume()

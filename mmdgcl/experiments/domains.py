@@ -31,7 +31,7 @@ SIZE_HW = (384, 512)
 
 @dataclass
 class DomainMap:
-    """How far sets of photos lie from each other.
+    """The domain gaps between sets of photos.
 
     Attributes:
         points: Each set's (images, 2) places in the plot.

@@ -41,7 +41,7 @@ _INCIDENTAL = (
 
 
 class Busy(Exception):
-    """Another command is doing this run."""
+    """The error that says that another command is doing this run."""
 
 
 def _as_data(value: Any) -> Any:

@@ -21,7 +21,7 @@ def _squared_distances(points_xy: Tensor, cells: Tensor, stride: int) -> Tensor:
 def bayesian_loss(
     cells: Tensor, points_xy: Tensor, stride: int, sigma: float, margin: float | None
 ) -> Tensor:
-    """Each head's expected count should be one, and the background's zero.
+    """Return the Bayesian loss: each head's expected count should be one, the background's zero.
 
     A cell belongs to each head by its posterior under Gaussians. The background acts as one more
     point, `margin` pixels from the cell's nearest head.
@@ -41,7 +41,7 @@ def bayesian_loss(
 def transport_loss(
     cells: Tensor, points_xy: Tensor, stride: int, entropy: float, iterations: int
 ) -> Tensor:
-    """The mean squared distance over which Sinkhorn's plan moves the normalised cells to the heads.
+    """Return the optimal transport cost of moving the normalised cells to the heads, by Sinkhorn.
 
     Its gradient is that of the entropic problem: the dual potential, through the normalisation.
     """
@@ -62,7 +62,7 @@ def transport_loss(
 
 
 def variation_loss(cells: Tensor, points_xy: Tensor, stride: int) -> Tensor:
-    """The L1 distance between the normalised cells and the normalised heads, times the heads."""
+    """Return the L1 distance between the normalised cells and heads, times the number of heads."""
     rows, columns = cells.shape
     x, y = (points_xy / stride).long().T
     index = y.clamp(0, rows - 1) * columns + x.clamp(0, columns - 1)

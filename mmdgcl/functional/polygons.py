@@ -6,7 +6,7 @@ import numpy as np
 
 
 def polygon_mask(polygons: Iterable[np.ndarray], size_hw: tuple[int, int]) -> np.ndarray:
-    """The pixels whose centres lie in any of the (corners, 2) xy polygons.
+    """Return a mask of the pixels whose centres lie in any of the (corners, 2) xy polygons.
 
     Of two polygons that share an edge, exactly one gets each pixel along it, so neighbouring
     zones add up. Drawing libraries give those pixels to both.
@@ -26,6 +26,6 @@ def polygon_mask(polygons: Iterable[np.ndarray], size_hw: tuple[int, int]) -> np
 
 
 def outside(points_xy: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The points that are not on the mask's pixels."""
+    """Return the points that are not on the mask's pixels."""
     columns, rows = points_xy.astype(int).clip(0, np.array(mask.shape[::-1]) - 1).T
     return points_xy[~mask[rows, columns]]

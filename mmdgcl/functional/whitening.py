@@ -9,14 +9,14 @@ from torch import Tensor
 
 
 def moments(samples: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean, as (..., channels, 1), and the covariance."""
+    """Return the mean, as (..., channels, 1), and the covariance."""
     mean = samples.mean(-1, keepdim=True)
     centred = samples - mean
     return mean, centred @ centred.mT / samples.shape[-1]
 
 
 def inverse_root(covariance: Tensor, iterations: int) -> Tensor:
-    """Newton's iteration for the ZCA whitening matrix. Weak directions converge last."""
+    """Return the ZCA whitening matrix, by Newton's iteration. Weak directions converge last."""
     trace = covariance.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
     size = covariance.shape[-1]
     identity = torch.eye(size, device=covariance.device, dtype=covariance.dtype)
@@ -29,7 +29,7 @@ def inverse_root(covariance: Tensor, iterations: int) -> Tensor:
 
 
 def most_sensitive(variance: Tensor, share: float) -> Tensor:
-    """A mask of that share of the entries above the diagonal which have the largest variance."""
+    """Return a mask of that share of the entries above the diagonal with the largest variance."""
     size = len(variance)
     rows, columns = torch.triu_indices(size, size, offset=1, device=variance.device)
     top = variance[rows, columns].topk(max(round(share * len(rows)), 1)).indices

@@ -213,6 +213,6 @@ def partial_path(target: Path, private: bool = False) -> Iterator[Path]:
 
 
 def _sync(path: Path) -> None:
-    """Without this, a power cut can leave the new name on an empty file."""
+    """Flush a file to disk; without this, a power cut can leave the new name on an empty file."""
     with open(path, "r+b") as file:
         os.fsync(file.fileno())

@@ -99,7 +99,10 @@ class DensityTarget:
 
 @TRANSFORMS.register_module()
 class PackCountInputs:
-    """Gives `inputs` as (3, height, width) bytes, or (2, 3, height, width) with a second view."""
+    """Packs an image and its ground truth for a counter.
+
+    `inputs` is (3, height, width) bytes, or (2, 3, height, width) with a second view.
+    """
 
     def __call__(self, results: Results) -> Results:
         sample = CountDataSample(

@@ -40,7 +40,7 @@ def _lossy_parts(dataset: Any) -> Iterator[str | None]:
 
 @METRICS.register_module()
 class MissRateMetric(BaseMetric):
-    """MR^-2 and AP of the people that a detector finds, in percent.
+    """Scores a pedestrian detector by the log-average miss rate (MR^-2) and AP, in percent.
 
     The ground truth comes with each sample, so the test pipeline must end in
     `dict(type="mmdet.PackDetInputs", meta_keys=META_KEYS)`. A score that is undefined, for want

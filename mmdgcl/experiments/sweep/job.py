@@ -22,7 +22,7 @@ from mmdgcl.functional.metrics.forgetting import changes
 
 
 def _last_epoch_means(work_dir: Path) -> dict[str, float]:
-    """What training logged, as `train/NAME`."""
+    """Return the last epoch's mean of each value that training logged, as `train/NAME`."""
     rows = [
         json.loads(line)
         for log in sorted(work_dir.glob("*/vis_data/scalars.json"))

@@ -19,7 +19,7 @@ Entry = str | Mapping[str, Any]
 
 
 def _applied(cfg: Config, changes: Mapping[str, Any]) -> list[str]:
-    """Merges the changes into `cfg`, less those inside a part that is None; gives the keys used."""
+    """Merge the changes into `cfg`, except inside a part that is None, and return the keys used."""
     used, before = [], cfg.to_dict()
     for key, value in changes.items():
         node: Any = cfg

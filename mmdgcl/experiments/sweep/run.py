@@ -41,7 +41,7 @@ def _datasets(loader: Any) -> dict[str, Any]:
 
 
 def _training_settings(settings: dict[str, Any], testing: list) -> dict[str, Any]:
-    """Without the variables that only spell out a data set or a part of testing."""
+    """Return the settings, without the variables that only spell out a data set or testing."""
     tested = [value for _, value in walk(testing) if isinstance(value, str | list | dict)]
 
     def is_helper(value: Any) -> bool:

@@ -17,7 +17,7 @@ def conv_block(in_channels: int, out_channels: int, kernel: int = 3) -> nn.Seque
 
 
 class Enlarge(nn.Module):
-    """Upsampling by a whole factor. `learned` is `nearest`, then a depthwise convolution."""
+    """Upsamples by a whole factor. `learned` is `nearest`, then a depthwise convolution."""
 
     MODES = ("bilinear", "nearest", "learned")
 

@@ -15,7 +15,7 @@ from mmdgcl.registry import MODELS
 
 @MODELS.register_module()
 class AttentionMemory(nn.Module):
-    """Rebuilds each position as attention over learned vectors, which are both keys and values.
+    """MPCount's memory bank: it rebuilds each feature by attention over learned vectors.
 
     Args:
         channels: The feature's channels.
@@ -40,7 +40,7 @@ class AttentionMemory(nn.Module):
 
 @MODELS.register_module()
 class ContentErrorMask(nn.Module):
-    """Keeps the elements on which two views agree once each one's style is normalised away.
+    """MPCount's content error mask: it keeps the features on which two views agree, style aside.
 
     Args:
         threshold: The difference of instance-normalised features from which an element is masked.

@@ -125,7 +125,7 @@ class ContextNeck(nn.Module):
 
 @MODELS.register_module()
 class ConvNeck(nn.Module):
-    """3x3 convolutions with ReLUs on the deepest feature.
+    """Applies 3x3 convolutions with ReLUs to the backbone's deepest feature.
 
     Args:
         in_channels: The channels of each of the backbone's features.

@@ -19,7 +19,7 @@ from mmdgcl.registry import MODELS
 
 @MODELS.register_module()
 class SelectiveWhiteningLoss(nn.Module):
-    """Drives to zero those covariances of channels that photometry changes most.
+    """Penalises the channel covariances that photometric augmentation changes most (ISW).
 
     Args:
         channels: Of each instance-normalised layer.
