@@ -169,13 +169,23 @@ class Snapshot:
         return {k: v.contiguous() for k, v in tensors.items()}, {FORMAT: json.dumps(header)}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the snapshot to `path`, replacing any file there in one step."""
+        """Write the snapshot.
+
+        Args:
+            path: The `.safetensors` file. Any file there is replaced in one step.
+        """
         with atomic_path(path) as partial:
             partial.write_bytes(save(*self.stored()))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Snapshot":
         """Read a snapshot of any version, from its own file or from weights that hold one.
+
+        Args:
+            path: The `.safetensors` file.
+
+        Returns:
+            The snapshot.
 
         Raises:
             InputError: The file is missing, damaged, or of a later version.

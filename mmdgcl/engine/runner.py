@@ -261,7 +261,7 @@ class Runner(mmengine.runner.Runner):
         return [names] if isinstance(names, str) else list(names or ())
 
     def load_or_resume(self) -> None:
-        """Resume from `resume`, a checkpoint or True for the last; without one, load `load_from`."""
+        """Resume from `resume`, a checkpoint or True for the last; or else load `load_from`."""
         if self._has_loaded:
             return
         last = self._checkpoint_to_resume()

@@ -50,6 +50,10 @@ class EWCHook(SnapshotHook):
             `uniform`, which is L2, or `mas`, which is measured on the new images.
         kronecker: Penalise dense layers by their Kronecker factors, and not by the diagonal.
         rank: The directions that `save_to` keeps of each layer's moments; 0 keeps none.
+
+    Raises:
+        InputError: The arguments contradict each other or leave nothing to do, or `strength` is too
+            small to affect training.
     """
 
     def __init__(

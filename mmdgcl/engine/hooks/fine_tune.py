@@ -65,12 +65,32 @@ class FineTuneHook(FreezeNormHook):
         return runner._load_from
 
     def old_weights(self, runner: Runner) -> dict[str, Tensor]:
-        """Return the state dict of `load_from`, without the layers in `load_exclude`."""
+        """Read the weights that the fine-tune started from.
+
+        Args:
+            runner: The Runner that the hook is called with.
+
+        Returns:
+            The state dict of `load_from`, without the layers in `load_exclude`.
+
+        Raises:
+            InputError: The config has no `load_from`.
+        """
         state, new = read_weights(self.source(runner))["state_dict"], new_layers(runner)
         return {name: value for name, value in state.items() if not name.startswith(new)}
 
     def old_model(self, runner: Runner) -> Any:
-        """Return a copy of the model with the weights of `load_from`."""
+        """Build the model that the fine-tune started from.
+
+        Args:
+            runner: The Runner that the hook is called with.
+
+        Returns:
+            A copy of the model with the weights of `load_from`.
+
+        Raises:
+            InputError: The config has no `load_from`.
+        """
         model = copy.deepcopy(unwrapped(runner))
         # The terms that other hooks add to the loss are not the old model's.
         model._forward_hooks.clear()

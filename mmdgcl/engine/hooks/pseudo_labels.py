@@ -35,6 +35,9 @@ class PseudoLabelHook(FineTuneHook):
     Args:
         score_thr: The least score of a detection that becomes a label.
         as_background: Add no labels, because the images really hold none of those classes.
+
+    Raises:
+        InputError: `score_thr` is not from 0 to under 1.
     """
 
     def __init__(self, score_thr: float = 0.3, as_background: bool = False) -> None:

@@ -51,6 +51,9 @@ class ReplayHook(FineTuneHook):
         ratio: Old images in a step for each new one; at least one on each process.
         seed: Chooses the memory.
         freeze_norm: Keep the running statistics of normalisation layers.
+
+    Raises:
+        InputError: There is no `old_data`, or `size` is less than one image for each old domain.
     """
 
     def __init__(
