@@ -45,7 +45,7 @@ API = {
         "~evaluation.reports.CountScores record",
         "apis.evaluate_files",
         "functional.detection_scores.score_detections",
-        "io.boxes.Truth",
+        "io.boxes.Truth people",
         "io.boxes.Detections",
         "~functional.detection_scores.Scores difference",
     ],

@@ -1,12 +1,14 @@
 """The manual against the product: each command parses, and the quick ones run."""
 
 import glob
+import json
 import re
 import shlex
 import shutil
 from functools import cache
 from importlib.metadata import requires
 from itertools import count, pairwise
+from pathlib import Path
 
 import pytest
 import torch
@@ -102,6 +104,12 @@ def desk(tmp_path, monkeypatch):
         points = write_scene(tmp_path / f"my_photos/{n}.jpg", n, 5)
         (tmp_path / f"my_photos/{n}.txt").write_text("".join(f"{x} {y}\n" for x, y in points))
     shutil.copy(ROOT / "configs/own_data/example.py", "mine.py")
+    shutil.copy(ROOT / "tests/samples/counter_v1.safetensors", "site.safetensors")
+    save_photo(tmp_path / "site/north/a.jpg")
+    Path("site/counts.csv").write_text("image,count\nnorth/a.jpg,3\n")
+    view = {"size": picture().shape[1::-1], "lines": {"door": [[20, 0], [20, 40]]}}
+    cameras = {"clip": view, "north": view}
+    Path("zones.json").write_text(json.dumps({"version": 2, "cameras": cameras}))
     compat.install()
     pipeline = apis.load_config("ewc/small").test_pipeline
     description = describe(retinanet(1), "mmdgcl", ["person"], pipeline)

@@ -82,7 +82,9 @@ class _CombiningHook(SnapshotHook):
 
 @HOOKS.register_module()
 class AverageHook(_CombiningHook):
-    """Trains as usual, but validates, saves and ends with an average of `load_from` and the model.
+    """Limits forgetting by weight averaging.
+
+    It trains as usual, but validates, saves and ends with an average of `load_from` and the model.
 
     Args:
         share: The old weights' share.
@@ -130,10 +132,11 @@ class AverageHook(_CombiningHook):
 
 @HOOKS.register_module()
 class MergeHook(_CombiningHook):
-    """Keeps `change @ G_new (G_new + strength G_old)^-1` of each dense layer's change.
+    """Limits forgetting by model merging, weighted by each layer's input moments.
 
-    G is a layer's input moments. Those on the new data are measured when training starts, with the
-    weights of `load_from`. Trained weights without moments stay as they are.
+    It keeps `change @ G_new (G_new + strength G_old)^-1` of each dense layer's change. G is a
+    layer's input moments. Those on the new data are measured when training starts, with the weights
+    of `load_from`. Trained weights without moments stay as they are.
 
     Args:
         snapshot: The file with the old moments; by default those that `load_from` carries.

@@ -16,7 +16,9 @@ from mmdgcl.registry import HOOKS
 
 @HOOKS.register_module()
 class DistillHook(FineTuneHook):
-    """Adds `loss_distill`, which keeps predictions and features near those of `load_from`.
+    """Limits forgetting by knowledge distillation.
+
+    It adds `loss_distill`, which keeps predictions and features near those of `load_from`.
 
     Args:
         strength: The term is this, times the step's own loss, times the outputs' relative distance.

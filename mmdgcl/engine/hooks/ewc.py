@@ -32,9 +32,10 @@ NEGLIGIBLE_SHARE = 1e-5
 
 @HOOKS.register_module()
 class EWCHook(SnapshotHook):
-    """Adds `loss_ewc` while fine-tuning, takes a snapshot when training ends, or both.
+    """Limits catastrophic forgetting by elastic weight consolidation (EWC).
 
-    Put it in `default_hooks`: a child config's `custom_hooks` would replace it without a word.
+    It adds `loss_ewc` while fine-tuning, takes a snapshot when training ends, or both. Put it in
+    `default_hooks`: a child config's `custom_hooks` would replace it without a word.
 
     Args:
         snapshot: The snapshot to stay close to.

@@ -32,8 +32,9 @@ def hold_still(runner: Runner, weights: Sequence[Tensor]) -> None:
 
 @HOOKS.register_module()
 class ProjectHook(SnapshotHook):
-    """Multiplies each step of a dense layer by `t (G + t I)^-1`, where G is its input moments.
+    """Limits forgetting by gradient projection.
 
+    It multiplies each step of a dense layer by `t (G + t I)^-1`, where G is its input moments.
     Trained weights without moments, such as biases, norms and depthwise layers, stay as they are.
 
     Args:

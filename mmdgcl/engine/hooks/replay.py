@@ -43,7 +43,9 @@ def _build(entry: Any, runner: Runner) -> Any:
 
 @HOOKS.register_module()
 class ReplayHook(FineTuneHook):
-    """Adds images from a small memory of the old data to every step.
+    """Limits forgetting by experience replay (rehearsal).
+
+    It adds images from a small memory of the old data to every step.
 
     Args:
         old_data: For each old domain a data set's config, or a folder laid out as the new one is.

@@ -20,7 +20,7 @@ from mmdgcl.registry import METRICS
 
 @METRICS.register_module()
 class CountMetric(BaseMetric):
-    """A counter's `mae`, `rmse` and `bias`. The true count is the number of labelled points.
+    """Scores a counter by MAE, RMSE and bias. The true count is the number of labelled points.
 
     Args:
         bands: Crowd sizes at which to split the images; each band gets its own MAE as well.

@@ -24,7 +24,7 @@ def true_patches(sample: Any, window: int = 15) -> np.ndarray:
 
 @METRICS.register_module()
 class PatchMetric(BaseMetric):
-    """The patch head's `macc`, `miou` and `mdice`, over all images as the counter saw them.
+    """Scores the patch head by `macc`, `miou` and `mdice`, pooled over all images.
 
     Args:
         threshold: The probability from which a patch counts as occupied; the patch head's.

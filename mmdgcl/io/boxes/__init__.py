@@ -49,7 +49,14 @@ class Truth:
     category_ids: Sequence[int] = field(default=())
 
     def people(self, name: str = PERSON) -> "Truth":
-        """Return the boxes of one class, and the regions that are to be ignored beside it."""
+        """Keep the boxes of one class.
+
+        Args:
+            name: The class; by default people, under any of their usual names.
+
+        Returns:
+            The ground truth with those boxes, and the regions that are to be ignored beside them.
+        """
         wanted = np.array([class_key(c) == class_key(name) for c in self.classes], bool)[self.label]
         region = np.array([is_ignore_region(c) for c in self.classes], bool)[self.label]
         keep = wanted | region
