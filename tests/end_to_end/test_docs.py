@@ -9,6 +9,7 @@ from functools import cache
 from importlib.metadata import requires
 from itertools import count, pairwise
 from pathlib import Path
+from string import Template
 
 import pytest
 import torch
@@ -33,7 +34,9 @@ def blocks(page, language):
 
 def commands(page):
     """Each `mmdgcl` command's arguments, and the file that its output goes to."""
-    for line in "".join(blocks(page, "bash")).replace("\\\n", " ").splitlines():
+    script = "".join(blocks(page, "bash")).replace("\\\n", " ")
+    variables = dict(re.findall(r'^(\w+)="(.*)"$', script, re.M))
+    for line in Template(script).safe_substitute(variables).splitlines():
         words = shlex.split(line, comments=True)
         if words and words[0].split("/")[-1] == "mmdgcl":
             end = next((i for i, word in enumerate(words) if word in (">", "|", "&&")), len(words))
