@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -115,7 +116,13 @@ def run(args: argparse.Namespace) -> None:
 
     from mmdgcl.serve.app import serve
 
-    serve(settings, say)
+    serve(settings, _say)
+
+
+def _say(line: str) -> None:
+    # The log may lie on the disk that is full, which must not stop the counting.
+    with suppress(OSError):
+        say(line)
 
 
 def _path(text: str) -> Path:

@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx
 
-from mmdgcl.io.media.frame_status import OK
+from mmdgcl.io.media.frame_status import FROZEN, NOISE, OK
 
 Alert = dict[str, Any]
 
@@ -20,6 +20,11 @@ CLEAR_BELOW = 0.95
 # The pauses between tries; about 40 minutes in all.
 RETRY_SECONDS: tuple[float, ...] = (1, 2, 4, 8, 15, 30, *[60] * 39)
 _MAX_UNSENT = 1000
+_DOWN = {
+    FROZEN: "is frozen, so its count may be stale",
+    NOISE: "shows only noise, and gives no count",
+    "wrong-shape": "no longer fits its zones, and gives no count",
+}
 
 
 @dataclass
@@ -65,7 +70,7 @@ class Alerts:
         """Take one camera's record, and the capacity of each of its zones."""
         camera, status = record["camera"], record["status"]
         if (on := self._update(record, None, status != OK)) is not None:
-            news = f"is {status}; its count is unknown" if on else "is counting again"
+            news = _DOWN.get(status, f"is {status}, and gives no count") if on else "is counting again"
             self._change(record, None, on, f"{camera} {news}")
         for zone in dict.fromkeys([*capacities, *(z for c, z in self.active if c == camera and z)]):
             count = record.get("zones", {}).get(zone, {}).get("count")

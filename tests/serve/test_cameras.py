@@ -1,15 +1,20 @@
 """A venue with an RTSP camera behind MediaMTX, and a video of rectangles that cross a line."""
 
 import io
+import re
 import shutil
 from datetime import datetime, timedelta
 
+import httpx
 import numpy as np
 import pytest
+import yaml
 from fixtures.blobs import save_detector, scene
+from fixtures.counting import ROOT
 from fixtures.media import picture, save_video
 from fixtures.server import TINY, api_server, receiver, until
 from fixtures.stream import rtsp_camera
+from jinja2 import Template
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -141,3 +146,14 @@ def test_the_count_command_writes_to_the_same_store(site, capsys):
             "SELECT count(*) FROM observations JOIN series ON series = id WHERE camera = 'south'"
         )
         assert db.execute(query).fetchone()[0] == len(capsys.readouterr().out.splitlines()) > 0
+
+
+def test_the_home_assistant_example_reads_the_count(site):
+    (block,) = re.findall(r"```yaml\n(rest:.*?)```", (ROOT / "docs/http-api.md").read_text(), re.S)
+    (resource,) = yaml.safe_load(block)["rest"]
+    path, sensor = httpx.URL(resource["resource"]).path, resource["sensor"][0]
+    state = until(lambda: (found := site.get(path).json())["status"] == "ok" and found)
+    value, available = (Template(sensor[key]) for key in ("value_template", "availability"))
+    assert float(value.render(value_json=state)) == round(state["count"])
+    offline = state | {"status": "offline"}
+    assert [available.render(value_json=each) for each in (state, offline)] == ["True", "False"]

@@ -1,6 +1,8 @@
 """The zones and labels that the page saves are those that the commands read."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from mmdgcl.io.points.labelme import write_predictions
 from mmdgcl.io.zones import View, Zone, Zones
 from mmdgcl.serve.labelling import Labelling
 from mmdgcl.serve.settings import Settings
+from mmdgcl.serve.tuning import Adoptions
 from mmdgcl.serve.zoning import Zoning
 
 CAMERAS = [Camera(name, "rtsp://camera", "") for name in ("north", "south")]
@@ -70,3 +73,11 @@ def test_labels_are_read_as_finetune_reads_them(tmp_path):
     table = find_true_counts(labels.folder)
     assert (table.counts, table.zones) == ({second.path: 0}, {second.path: {"bar": 4}})
     assert [frame.true_count for frame in labels.frames()] == [2, 0]
+
+
+def test_adopted_weights_belong_to_the_weights_that_they_came_from(tmp_path):
+    (folder := tmp_path / "weights").mkdir()
+    shutil.copy(Path(__file__).parents[1] / "samples/adopted_v1.json", folder / "adopted.json")
+    (adopted := folder / "site-20270102-150000.safetensors").touch()
+    assert Adoptions(Settings(tmp_path)).files == [adopted.name]
+    assert Adoptions(Settings(tmp_path, counter={"weights": "other.pth"})).files == []

@@ -246,7 +246,7 @@ class History:
             self._tell(f"{self.path}: {missing} rows could not be written; free some space")
 
     def _add(self, record: Mapping[str, Any], parts: dict[Series, dict[str, Any]]) -> None:
-        ms = _ms(record["clock"])
+        ms = milliseconds(record["clock"])
         with self._lock:
             for series, values in parts.items():
                 since = (ms - self._last[series]) / 1000 if series in self._last else None
@@ -273,13 +273,15 @@ class History:
             with self._db:
                 insert(self._db, (row for row in self._waiting if isinstance(row, Observation)))
                 alerts = (row for row in self._waiting if isinstance(row, dict))
-                rows = [(_ms(alert["clock"]), json.dumps(alert)) for alert in alerts]
+                rows = [(milliseconds(alert["clock"]), json.dumps(alert)) for alert in alerts]
                 self._db.executemany("INSERT INTO alerts VALUES (?, ?)", rows)
         except (sqlite3.DatabaseError, OSError) as error:
             cause = getattr(error, "strerror", None) or str(error)
             if self.problem is None and self._waiting:
                 self._tell(f"{self.path}: {cause}; rows wait in memory until it can be written")
-            self.problem, self._next_try = cause, now + _RETRY_SECONDS
+            # A try takes longer as more rows wait, and must not take the cameras' time.
+            self.problem = cause
+            self._next_try = now + _RETRY_SECONDS * (1 + self.waiting / 10_000)
         else:
             if self.problem:
                 self._tell(f"{self.path}: is written again, with the {self.waiting} waiting rows")
@@ -301,5 +303,6 @@ class History:
                 db.execute("DELETE FROM alerts WHERE ms < ?", [oldest * 1e3])
 
 
-def _ms(clock: str) -> int:
+def milliseconds(clock: str) -> int:
+    """Return an ISO 8601 clock as the store keeps it."""
     return round(datetime.fromisoformat(clock).timestamp() * 1000)

@@ -85,7 +85,7 @@ def _frame(venue: Venue, current: str) -> ui.element:
                     ui.icon(icon)
                     text(name)
         ui.link("API", "/docs").classes("aside")
-    with box("view", "main") as main:
+    with box("view") as main:
         banners, shown = box("banners").props("role=alert"), []
 
     def refresh() -> None:

@@ -1,5 +1,6 @@
 """Correcting the counter: keeping frames, labelling them, and fine-tuning."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -171,7 +172,11 @@ class CorrectView:
         heads = self._frame.heads if self._frame else ()
         dots = (f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{self._radius:.1f}"/>' for x, y in heads)
         scale = 1 / reduction(self._size_hw, _MAX_SIDE)
-        self._picture.content = f'<g transform="scale({scale})" class="heads">{"".join(dots)}</g>'
+        drawn = f'<g transform="scale({scale})" class="heads">{"".join(dots)}</g>'
+        # People in the excluded areas are not to be marked or counted.
+        view = self._venue.monitor.zoning.of(self._frame.camera) if self._frame else None
+        view = view and replace(view, zones={}, lines={})
+        self._picture.content = parts.svg_view(view, np.multiply(self._size_hw, scale)) + drawn
         self._picture.style(f"width: {100 * self._zoom.value}%")
         self._marked.text = f"{len(heads):,}"
 

@@ -170,7 +170,7 @@ def svg_line(ends: np.ndarray, name: str, size: float) -> str:
     return drawn + svg_label(0.85 * ends[0] + 0.15 * ends[1], name, LINE, size)
 
 
-def svg_view(view: View | None, size_hw: tuple[int, ...], full: Any = ()) -> str:
+def svg_view(view: View | None, size_hw: Any, full: Any = ()) -> str:
     """Return a view's shapes on a picture of `size_hw`; the zones in `full` are red."""
     if view is None:
         return ""
