@@ -64,7 +64,11 @@ class CountView:
                 shown.jpegs = tuple(render(*busiest, people) for people in sorted(kinds))
             return shown
 
-        shown = await run.io_bound(work)
+        try:
+            shown = await run.io_bound(work)
+        except Exception:
+            card.delete()
+            raise
         if shown is None or card.is_deleted:
             return
         waiting.delete()

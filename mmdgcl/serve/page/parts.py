@@ -1,6 +1,7 @@
 """What the views are made of."""
 
 import html
+import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -103,12 +104,15 @@ def in_words(found: Mapping[str, Any]) -> tuple[str, str]:
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    """Show a user's error as a notice, and go on."""
+    """Show an error as a notice, and go on."""
     try:
         yield
     except (InputError, OSError, HTTPException) as error:
         why = getattr(error, "detail", None) or getattr(error, "strerror", None) or str(error)
         ui.notify(why, type="negative", multi_line=True, timeout=10_000)
+    except Exception as error:  # Such as a full GPU.
+        logging.getLogger(__name__).exception("A page's action failed")
+        ui.notify(f"That failed ({type(error).__name__}); see the server's log.", type="negative")
 
 
 def drop_area(venue: Venue, title: str, take: Callable[[str, bytes], Awaitable[Any]]) -> None:
