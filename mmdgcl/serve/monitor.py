@@ -23,6 +23,7 @@ from mmdgcl.serve.zoning import Zoning
 
 CONNECTING = "connecting"
 _RESTART_SECONDS, _STALE_SECONDS = 10.0, 60.0
+_FIGURES = ("count", "low", "high")
 
 Watch = Generator[CameraResult, None, None]
 
@@ -30,9 +31,14 @@ Watch = Generator[CameraResult, None, None]
 class _Watcher:
     """Hands on what `watch()` yields, on a thread, and calls it anew after `restart` or a fault."""
 
-    def __init__(self, watch: Callable[[], Watch | None], take: Callable[[Any], None]) -> None:
+    def __init__(
+        self,
+        watch: Callable[[], Watch | None],
+        take: Callable[[Any], None],
+        failed: Callable[[], None] = lambda: None,
+    ) -> None:
         self.problem: str | None = None
-        self._watch, self._take, self._closed = watch, take, False
+        self._watch, self._take, self._failed, self._closed = watch, take, failed, False
         self._changed = threading.Event()
         self.thread = threading.Thread(target=self._run, daemon=True)
 
@@ -51,6 +57,7 @@ class _Watcher:
                 if problem != self.problem:
                     logging.getLogger(__name__).error("%s", problem, exc_info=not known)
                 self.problem = problem
+                self._failed()
                 self._changed.wait(_RESTART_SECONDS)
 
     def _follow(self) -> None:
@@ -94,7 +101,7 @@ class Monitor:
         self._unstored: dict[str, Record] = {}
         self._tracking: dict[str, str] = {}
         self._day, self._today = date.today(), Counter[tuple[str, str, str]]()
-        self._counting = _Watcher(self._watch_counts, self._take_count)
+        self._counting = _Watcher(self._watch_counts, self._take_count, self._all_down)
         self._crossing = _Watcher(self._watch_lines, self._take_crossings)
         if not settings.cameras:
             return
@@ -143,7 +150,7 @@ class Monitor:
         """Return a camera's latest record, with its `problem`, capacities and today's `lines`."""
         name, view = camera.name, self.zoning.of(camera.name)
         seen, record = self.latest.get(name), self._records.get(name)
-        unknown = dict.fromkeys(("clock", "count", "low", "high"))
+        unknown = dict.fromkeys(("clock", *_FIGURES))
         unknown = {"path": camera.shown, "camera": name, "status": CONNECTING} | unknown
         if not (seen and record):
             state = unknown | {"problem": None}
@@ -151,7 +158,7 @@ class Monitor:
             state = unknown | {"status": OFFLINE, "problem": "has not been counted lately"}
         else:
             state = record | {"problem": seen.problem}
-        blank, counted = dict.fromkeys(("count", "per_m2", "low", "high")), state.get("zones", {})
+        blank, counted = dict.fromkeys(("per_m2", *_FIGURES)), state.get("zones", {})
         zones = {
             label: counted.get(label, blank) | {"capacity": zone.capacity}
             for label, zone in (view.zones.items() if view else ())
@@ -178,6 +185,13 @@ class Monitor:
             self._health.add(seen)
         self.history.add(record, view)
         self.alerts.observe(record, {k: z.capacity for k, z in view.zones.items()} if view else {})
+
+    def _all_down(self) -> None:
+        """With the counter down the venue is as blind as with its cameras, and must be told."""
+        for camera in self._settings.cameras:
+            seen = CameraResult[Any](camera, datetime.now().astimezone(), OFFLINE)
+            seen.problem, seen.empty = "counting has stopped", dict.fromkeys(_FIGURES)
+            self._take_count(seen)
 
     def _announce(self, alert: Alert) -> None:
         self._tell(printable(f"{alert['clock'][:19].replace('T', ' ')} {alert['message']}"))

@@ -22,7 +22,7 @@ from mmdgcl.cli.main import main
 from mmdgcl.io.history.store import reading
 from mmdgcl.io.media.addresses import find_cameras
 from mmdgcl.io.zones import View, Zone
-from mmdgcl.serve import schemas
+from mmdgcl.serve import monitor, schemas
 from mmdgcl.serve.pictures import render
 
 NAME = '=b"ar\\{x}<i>'
@@ -135,6 +135,19 @@ def test_adopted_weights_outlast_a_restart_until_one_goes_back(site):
     assert type(venue.adoptions)(venue.settings).files == ["a.safetensors"]
     venue.go_back()
     assert type(venue.adoptions)(venue.settings).files == []
+
+
+def test_a_broken_counter_alerts_and_is_tried_again(site, monkeypatch):
+    def broken(images):
+        raise RuntimeError("out of memory")
+
+    monkeypatch.setattr(monitor, "_RESTART_SECONDS", 0.6)
+    site.hook.alerts.clear()
+    with monkeypatch.context() as patch:
+        patch.setattr(site.venue.monitor.counter.engine, "count_all", broken)
+        until(lambda: alerted(site, "camera", "raised"))
+        assert site.get("/health").status_code == 503 and north(site)["count"] is None
+    until(lambda: site.get("/health").status_code == 200 and north(site)["count"])
 
 
 def test_the_count_command_writes_to_the_same_store(site, capsys):
