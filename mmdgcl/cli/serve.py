@@ -70,9 +70,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the most that one upload may bring; default: %(default)s",
     )
 
-    models = parser.add_argument_group("models")
-    add_counter_arguments(models)
-    add = models.add_argument
+    add_counter_arguments(parser)
+    add = parser.add_argument
     add("--precision", choices=["auto", "fp32", "bf16", "int8"], default="auto", help="as in count")
     add("--device", help="such as cpu or cuda:0; default: a GPU if there is one")
     add("--detector", metavar="FILE", help="the weights that count at lines; default: bundled")

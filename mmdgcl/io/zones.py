@@ -200,7 +200,8 @@ def write_labelme_zones(path: Path, view: View) -> None:
     Raises:
         InputError: LabelMe's labels cannot hold the view. Nothing is written then.
     """
-    content = json.loads(read_text(path)) if path.exists() else {"version": "5.0.0", "shapes": []}
+    content: Any = {"version": "5.0.0", "shapes": []}
+    content = json.loads(read_text(path)) if path.exists() else content
     # The file's points and its picture keep their size, if the view has the same shape.
     with suppress(InputError):
         size_hw = content.get("imageHeight"), content.get("imageWidth")

@@ -70,7 +70,9 @@ class Alerts:
         """Take one camera's record, and the capacity of each of its zones."""
         camera, status = record["camera"], record["status"]
         if (on := self._update(record, None, status != OK)) is not None:
-            news = _DOWN.get(status, f"is {status}, and gives no count") if on else "is counting again"
+            news = (
+                _DOWN.get(status, f"is {status}, and gives no count") if on else "is counting again"
+            )
             self._change(record, None, on, f"{camera} {news}")
         for zone in dict.fromkeys([*capacities, *(z for c, z in self.active if c == camera and z)]):
             count = record.get("zones", {}).get(zone, {}).get("count")

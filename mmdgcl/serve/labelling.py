@@ -129,7 +129,7 @@ class Labelling:
         return list_files(self.folder, IMAGE_SUFFIXES, lambda error: None) if exists else []
 
     def _write(self, table: TrueCounts) -> None:
-        counts = [(path, None, count) for path, count in table.counts.items()]
+        counts: list[Any] = [(path, None, count) for path, count in table.counts.items()]
         counts += ((p, zone, n) for p, zones in table.zones.items() for zone, n in zones.items())
         rows = [
             {

@@ -150,8 +150,8 @@ class Monitor:
         """Return a camera's latest record, with its `problem`, capacities and today's `lines`."""
         name, view = camera.name, self.zoning.of(camera.name)
         seen, record = self.latest.get(name), self._records.get(name)
-        unknown = dict.fromkeys(("clock", *_FIGURES))
-        unknown = {"path": camera.shown, "camera": name, "status": CONNECTING} | unknown
+        unknown: Record = {"path": camera.shown, "camera": name, "status": CONNECTING}
+        unknown |= dict.fromkeys(("clock", *_FIGURES))
         if not (seen and record):
             state = unknown | {"problem": None}
         elif _age(seen.clock) > max(_STALE_SECONDS, 3 * self._settings.every):

@@ -103,8 +103,8 @@ class Venue:
         self.monitor.use(counter)
 
     def _load(self, files: list[str]) -> Any:
-        # A fine-tune stores the size that it was given, and calibrates the range at it.
-        adopted = (
-            {"weights": self.adoptions.folder / files[-1], "size_range": None} if files else {}
-        )
-        return apis.CountInferencer(**self.settings.counter | adopted)
+        arguments = dict(self.settings.counter)
+        if files:
+            # A fine-tune stores the size that it was given, and calibrates the range at it.
+            arguments.update(weights=self.adoptions.folder / files[-1], size_range=None)
+        return apis.CountInferencer(**arguments)

@@ -65,6 +65,12 @@ def test_the_chart_and_a_summary_in_which_names_stay_text(report):
     assert Image.open("outputs/counts.csv.chart.png").width == 1500 and "Skipped 0" in err
 
 
+def test_a_thousands_mark_is_never_taken_for_a_decimal_one(report):
+    assert report(LOG.replace("20.5", '"1,204.5"'), "--json")[0][0]["peak"] == 1204.5
+    rows, err = report(LOG.replace("20.5", '"1,204"'), "--json")
+    assert rows[0]["peak"] == 10.5 and "1 unreadable (counts.csv, line 4)" in err
+
+
 def test_the_folder_of_a_server(report):
     history = History("venue/history.sqlite")
     history.add({"camera": "a", "clock": "2026-05-01T10:00:00", "count": 4, "status": "ok"})

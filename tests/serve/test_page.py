@@ -82,6 +82,11 @@ def click_at(page, *places):
         image.click(position={"x": x * size["width"], "y": y * size["height"]})
 
 
+def add(page, shape):
+    press(page, f"Add {shape}")
+    expect(page.get_by_role("button", name="Cancel")).to_be_visible()
+
+
 def downloaded(page, button):
     with page.expect_download() as download:
         press(page, button)
@@ -106,16 +111,16 @@ def test_dropped_files_give_a_count_an_error_and_a_csv(site, tmp_path):
 
 def test_drawn_zones_are_saved_and_alert_on_the_live_view(site):
     page = visit(site.page, "/zones")
-    press(page, "Add zone")
+    add(page, "zone")
     click_at(page, (0.05, 0.05), (0.75, 0.05), (0.95, 0.95), (0.05, 0.95))
     press(page, "Finish")
     page.get_by_label("Zone name").fill(NAME)
     page.get_by_label("Area in m²").fill("20")
     page.get_by_label("Capacity").fill("2")
-    press(page, "Add exclusion")
+    add(page, "exclusion")
     click_at(page, (0.3, 0.3), (0.5, 0.3), (0.5, 0.5), (0.3, 0.3))
     expect(page.get_by_text("Left out of every count")).to_be_visible()
-    press(page, "Add line")
+    add(page, "line")
     click_at(page, (0.6, 0.3), (0.6, 0.7))
     press(page, "Swap in and out")
     image = page.locator(".picture img")
@@ -163,6 +168,7 @@ def test_from_frames_to_adopted_weights_and_back(site, tmp_path):
     until(lambda: np.abs(read_heads(kept)[0][-1] - (38.4, 22.4)).max() < 0.5)
     assert read_heads(kept)[0][:-1].tolist() == heads[1:].tolist()
     press(page, "Delete this frame")
+    page.get_by_text("for good").click()
     until(lambda: not list(frames.glob("north/*")))
 
     people = [6, 10, 14, 18]

@@ -14,7 +14,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from mmdgcl.errors import InputError
-from mmdgcl.io.delimited import DECIMAL_POINT, TITLE_LINES, data_rows
+from mmdgcl.io.delimited import TITLE_LINES, data_rows, read_numbers
 from mmdgcl.io.folders import Skipped
 from mmdgcl.io.history.store import (
     FILE_NAME,
@@ -161,7 +161,8 @@ def _observation(row: dict[str, str], ms: int) -> Observation:
         raise ValueError("the status is missing")
     if (count := _number(row["count"])) is not None and not 0 <= count <= MAX_COUNT:
         raise ValueError(f"{count:g} is no number of people")
-    series = Series(camera) if name.lower() in ("", WHOLE_VIEW) else Series(camera, "zone", name)
+    is_whole = " ".join(name.lower().split()) in ("", WHOLE_VIEW)
+    series = Series(camera) if is_whole else Series(camera, "zone", name)
     return Observation(series, ms, "offline" if count is None else status, 0, count)
 
 
@@ -171,10 +172,10 @@ def _name(cell: str) -> str:
 
 
 def _number(cell: str) -> float | None:
-    # We write no thousands marks, so a comma is the decimal one of a spreadsheet.
-    if cell and not DECIMAL_POINT.fullmatch(cell := cell.replace(",", ".")):
-        raise ValueError(f"{cell!r} is not a number")
-    return float(cell) if cell else None
+    try:
+        return read_numbers(Path(), [(0, cell)], ",")[0] if cell else None
+    except InputError:
+        raise ValueError(f"{cell!r} is not a number, or may be either of two") from None
 
 
 def _timed(rows: list[Observation]) -> Iterator[Observation]:

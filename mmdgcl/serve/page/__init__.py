@@ -86,7 +86,8 @@ def _frame(venue: Venue, current: str) -> ui.element:
                     text(name)
         ui.link("API", "/docs").classes("aside")
     with box("view") as main:
-        banners, shown = box("banners").props("role=alert"), []
+        banners = box("banners").props("role=alert")
+    shown: list[tuple[str, str, str]] = []
 
     def refresh() -> None:
         alerts = venue.monitor.alerts.active.values()

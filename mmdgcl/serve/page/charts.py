@@ -11,7 +11,7 @@ from nicegui import ui
 Options = dict[str, Any]
 
 _COLOURS = ["#3b5bdb", "#f08c00", "#0ca678", "#ae3ec9", "#e03131", "#1098ad", "#74b816"]
-_GREY, _GAP = "#667085", "#eef0f5"
+_GREY, _GAP = "#667085", "#e6e9f0"
 
 
 def plot_video(records: Sequence[Mapping[str, Any]]) -> None:
@@ -30,14 +30,14 @@ def occupancy(timeline: Mapping[str, Any], span: tuple[float, float]) -> Options
     """Return the options of a chart of one camera's views and zones, from `span`'s seconds on."""
     lines, shown = [], [each for each in timeline["series"] if each["kind"] != "line"]
     for each in shown:
-        means, data = [None, *each["mean"], None], []
+        means: list[Any] = [None, *each["mean"], None]
+        data = []
         for at, start in enumerate(timeline["times"]):
             point = [_clock(start), means[at + 1] and round(means[at + 1], 1)]
             alone = means[at] is None and means[at + 2] is None and point[1] is not None
             data.append({"value": point, "symbolSize": 6} if alone else point)
         line = {"type": "line", "name": each["name"] or "Whole view", "data": data}
-        line |= {"symbol": "circle", "symbolSize": 0, "showAllSymbol": True}
-        lines.append(line | ({} if each["name"] else {"areaStyle": {"opacity": 0.08}}))
+        lines.append(line | {"symbol": "circle", "symbolSize": 0, "showAllSymbol": True})
     return _over_time(timeline, span, lines, [each["mean"] for each in shown])
 
 
@@ -75,7 +75,7 @@ def _chart(axis: Options, series: list[Options]) -> Options:
         "animation": False,
         "color": _COLOURS,
         "textStyle": {"color": _GREY, "fontFamily": "Inter, system-ui, Roboto, sans-serif"},
-        "grid": {"left": 4, "right": 14, "top": 40, "bottom": 4, "containLabel": True},
+        "grid": {"left": 4, "right": 24, "top": 40, "bottom": 4, "containLabel": True},
         "legend": {"type": "scroll", "top": 0, "left": 0, "icon": "roundRect", "itemWidth": 14},
         "tooltip": {"trigger": "axis", "confine": True},
         "xAxis": axis | {"axisLine": {"lineStyle": {"color": "#98a2b3"}}},

@@ -69,7 +69,8 @@ class CorrectView:
             with box("figure"):
                 self._marked = text("", "big")
                 text("heads marked", "muted grow")
-                icon_button("Delete this frame", "delete", self._delete)
+                with icon_button("Delete this frame", "delete", None), ui.menu():
+                    ui.menu_item("Delete it and its labels for good", self._delete)
             button("Heads are right", "done_all", self._confirm)
             self._typed = ui.number("Or type the true count", min=0, precision=0)
             self._typed.props("outlined dense").on("blur", self._save_count, args=[])
@@ -92,7 +93,7 @@ class CorrectView:
             await run.io_bound(self._labels.keep_upload, counter, name, data)
         if not self._editor.is_deleted:
             notice.dismiss()
-            await self._reload(self._frame and self._frame.path)
+            await self._reload(self._frame.path if self._frame else None)
 
     async def _reload(self, wanted: Path | None = None) -> None:
         self._save_count()

@@ -88,18 +88,19 @@ class ZonesView:
         with box("split") as self._editor:
             with box("card"):
                 with box("toolbar"):
-                    for kind, (icon, _, _) in _TOOLS.items():
+                    self._tools = [
                         button(f"Add {kind}", icon, lambda kind=kind: self._begin(kind))
+                        for kind, (icon, _, _) in _TOOLS.items()
+                    ]
+                    self._done = button("Finish", "done", self._finish, "unelevated")
+                    self._cancel = button("Cancel", "close", lambda: self._begin(None))
+                    self._hint = text("", "muted small grow")
                 kinds = ["pointerdown", "pointermove", "pointerup"]
                 self._picture = ui.interactive_image(events=kinds).classes("picture canvas")
                 self._picture.on("mouse", self._pointer, js_handler=_ONLY_DRAGS)
-                with box("toolbar"):
-                    self._hint = text("", "muted grow")
-                    self._cancel = button("Cancel", "close", lambda: self._begin(None), "flat")
-                    self._done = button("Finish", "done", self._finish, "unelevated")
             self._list = box("stack")
         self._open()
-        ui.timer(1, lambda: self._seen or self._open())
+        ui.timer(1, lambda: None if self._seen else self._open())
 
     @property
     def _shapes(self) -> list[_Shape]:
@@ -189,6 +190,8 @@ class ZonesView:
         if not self._people.value and self._people.visible:
             hint += " Turn on Show people to see the frame."
         self._hint.text = _TOOLS[drawing.kind][2] if drawing else hint
+        for tool in self._tools:
+            tool.visible = drawing is None
         self._cancel.visible = drawing is not None
         self._done.visible = drawing is not None and drawing.kind != "line"
         self._done.enabled = drawing is not None and len(drawing.xy) >= 3
