@@ -102,7 +102,7 @@ def desk(tmp_path, monkeypatch):
     (tmp_path / "images/train0.png").unlink()
     save_photo(tmp_path / "photo.jpg")
     save_photo(tmp_path / "photos/a.jpg")
-    save_video(tmp_path / "clip.mp4", [picture(), picture(seed=1)])
+    save_video(tmp_path / "clip.mp4", [picture(576, 768, seed) for seed in range(2)])
     for n in range(5):
         points = write_scene(tmp_path / f"my_photos/{n}.jpg", n, 5)
         (tmp_path / f"my_photos/{n}.txt").write_text("".join(f"{x} {y}\n" for x, y in points))
@@ -110,7 +110,7 @@ def desk(tmp_path, monkeypatch):
     shutil.copy(ROOT / "tests/samples/counter_v1.safetensors", "site.safetensors")
     save_photo(tmp_path / "site/north/a.jpg")
     Path("site/counts.csv").write_text("image,count\nnorth/a.jpg,3\n")
-    view = {"size": picture().shape[1::-1], "lines": {"door": [[20, 0], [20, 40]]}}
+    view = {"size": [768, 576], "lines": {"door": [[384, 0], [384, 576]]}}
     cameras = {"clip": view, "north": view}
     Path("zones.json").write_text(json.dumps({"version": 2, "cameras": cameras}))
     compat.install()
