@@ -36,11 +36,11 @@ def add_input_arguments(parser: argparse.ArgumentParser, every: str, cameras: bo
         help=f"take every Nth frame of a video (10), or one each time (2s, 5m); default: {every}",
     )
     parser.add_argument("--device", help="such as cpu or cuda:0; default: a GPU if there is one")
-    _keep_addresses_out_of_errors(parser)
+    keep_addresses_out_of_errors(parser)
 
 
-def _keep_addresses_out_of_errors(parser: Any) -> None:
-    """argparse quotes what it does not understand, and other errors quote an option's value."""
+def keep_addresses_out_of_errors(parser: Any) -> None:
+    """Make a parser's errors leave out addresses, which may hold passwords."""
     from mmdgcl.io.media.addresses import hidden
 
     parse, error = parser.parse_known_args, parser.error

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from mmdgcl.cli.cameras import say, seconds
-from mmdgcl.cli.media import _keep_addresses_out_of_errors
+from mmdgcl.cli.media import keep_addresses_out_of_errors
 from mmdgcl.cli.options import _ConfigOptions, add_counter_arguments, size_range_from
 from mmdgcl.cli.report import add_history_arguments
 from mmdgcl.errors import InputError
@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--hide-people", action="store_true", help="never show or keep a picture, even if asked")
 
     add = parser.add_argument_group("alerts").add_argument
+    # Parsed, since an address as the text of an option is taken for a camera's, astray.
     add(
         "--webhook",
         type=urlsplit,
@@ -82,7 +83,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="change the page's fine-tune, as in finetune",
     )
-    _keep_addresses_out_of_errors(parser)
+    keep_addresses_out_of_errors(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import shutil
 import signal
@@ -24,6 +25,8 @@ from mmdgcl.io.points.labelme import read_heads
 from mmdgcl.io.zones import Zones
 
 NAME = "<img src=x onerror=window.ran=1>`${window.ran=1}`"
+TOKEN = "0123456789abcdef"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
 FLAGS = "gpu quic background-networking component-update sync"
 expect.set_options(timeout=60_000)
 
@@ -42,7 +45,11 @@ def site(tmp_path_factory):
     ]
     with rtsp_camera(folder) as feed, (log := folder / "log").open("w") as stderr:
         feed.scene = lambda index: np.array(scene(index // 40, 12)[0])
-        server = subprocess.Popen([*command, f"north={feed.address}"], stderr=stderr)
+        server = subprocess.Popen(
+            [*command, f"north={feed.address}"],
+            stderr=stderr,
+            env=os.environ | {"MMDGCL_TOKEN": TOKEN},
+        )
         try:
             address = until(lambda: re.search(r"Open (\S+)/", log.read_text()), 180)[1]
             with sync_playwright() as playwright:
@@ -55,6 +62,10 @@ def site(tmp_path_factory):
                     "request",
                     lambda r: address in r.url or r.url[:5] in "data:blob:" or faults.append(r.url),
                 )
+                page.goto("/")
+                page.get_by_label("token").fill(TOKEN)
+                press(page, "Sign in")
+                expect(page.get_by_role("heading", name="Live")).to_be_visible()
                 yield SimpleNamespace(page=page, folder=folder / "v", address=address, feed=feed)
                 assert not faults
             server.send_signal(signal.SIGTERM)
@@ -186,7 +197,9 @@ def test_from_frames_to_adopted_weights_and_back(site, tmp_path):
 
     def count():
         files = {"file": (tmp_path / "14.png").read_bytes()}
-        return httpx.post(f"{site.address}/api/count", files=files, timeout=60).json()["count"]
+        return httpx.post(
+            f"{site.address}/api/count", files=files, headers=BEARER, timeout=60
+        ).json()["count"]
 
     before = count()
     press(page, "Adopt the new weights")
@@ -200,10 +213,13 @@ def test_from_frames_to_adopted_weights_and_back(site, tmp_path):
 
 def test_the_pages_own_channels_are_guarded(site):
     socket = f"ws{site.address[4:]}/_nicegui_ws/socket.io/?EIO=4&transport=websocket"
-    with connect(socket, origin=site.address, proxy=None) as own:
+    with connect(socket, origin=site.address, proxy=None, additional_headers=BEARER) as own:
         assert "sid" in own.recv()
-    with pytest.raises(InvalidStatus, match="403"):
-        connect(socket, origin="https://other.example", proxy=None)
-    answer = httpx.get(site.address + "/docs", headers={"X-Forwarded-Prefix": '"><marked>'})
+    for origin, headers in [("https://other.example", BEARER), (site.address, {})]:
+        with pytest.raises(InvalidStatus, match="403"):
+            connect(socket, origin=origin, proxy=None, additional_headers=headers)
+    answer = httpx.get(
+        site.address + "/docs", headers=BEARER | {"X-Forwarded-Prefix": '"><marked>'}
+    )
     assert "<marked>" not in answer.text and "POST /api/count" in answer.text
-    assert httpx.get(site.address + "/nothing").status_code == 404
+    assert httpx.get(site.address + "/nothing", headers=BEARER).status_code == 404

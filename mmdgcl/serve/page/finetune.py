@@ -87,9 +87,9 @@ class FineTunePanel:
                         text(score["name"], "strong grow clipped")
                         text(score["verdict"], f"chip {_TONES[score['verdict']]}")
                     with box("figure"):
-                        text(f"{score['before']:.1f}", "big muted")
+                        text(f"{score['before']:.2f}", "big muted")
                         ui.icon("arrow_forward").classes("muted")
-                        text(f"{score['after']:.1f}", "big")
+                        text(f"{score['after']:.2f}", "big")
                     about = f"Mean error in people, before and after, on {score['held_out']} frames"
                     text(f"{about} of about {score['people']:.0f}.", "muted small")
                     if score["low"] is not None:
