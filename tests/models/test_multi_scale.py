@@ -19,7 +19,7 @@ def counter():
 
 
 def square_finder(seen):
-    """Counts white squares of 5 to 60 pixels, and sees smaller ones as half a head."""
+    """Counts white squares of 5 to 60 pixels, and sees smaller ones as most of a head."""
 
     def cells_and_sizes(images):
         seen.append(images[0, 0].numel())
@@ -28,7 +28,7 @@ def square_finder(seen):
         for rows, columns in ndimage.find_objects(ndimage.label(images[0, 0] > 127)[0]):
             side = rows.stop - rows.start
             y, x = (rows.start + rows.stop) // 2, (columns.start + columns.stop) // 2
-            cells[..., y // 4, x // 4] += 0.5 if side < 5 else 1 if side <= 60 else 0
+            cells[..., y // 4, x // 4] += 0.8 if side < 5 else 1 if side <= 60 else 0
             sizes[..., y // 16, x // 16] = np.log2(side)
         return cells, sizes
 

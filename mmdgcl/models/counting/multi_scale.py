@@ -16,7 +16,13 @@ from torch import Tensor, nn
 
 from mmdgcl.errors import InputError
 from mmdgcl.functional.resize import resize
-from mmdgcl.functional.scale_fusion import covering_boxes, enlarged, share_of_heads
+from mmdgcl.functional.scale_fusion import (
+    covering_boxes,
+    enlarged,
+    lifted,
+    share_of_heads,
+    sharpened,
+)
 from mmdgcl.functional.tiles import map_tiles
 from mmdgcl.models.counting.counter import CrowdCounter
 from mmdgcl.registry import MODELS
@@ -39,21 +45,26 @@ class MultiScaleCounter(CrowdCounter):
     Args:
         zoom: The finest level's short side lies in the preprocessor's size range times this.
         far: Heads under this many pixels at half that size are counted at the finest level.
+        far_share: The finest level's weight there; the rest averages in the half-size count.
         near: A smaller copy counts the heads that have more than this many pixels in it.
         reductions: By how much each smaller copy is reduced; powers of two, in rising order.
         floors: For far and for near heads, about how many people it takes to change a region's
             level.
         size_channels: The width of the size head.
         kwargs: `CrowdCounter`'s.
+
+    Raises:
+        InputError: The parts do not have the compact counter's strides.
     """
 
     def __init__(
         self,
         zoom: float = 1.5,
-        far: float = 14.0,
+        far: float = 15.0,
+        far_share: float = 0.8,
         near: float = 20.0,
         reductions: Sequence[int] = (4, 8, 16),
-        floors: Sequence[float] = (0.1, 0.1),
+        floors: Sequence[float] = (0.1, 0.06),
         size_channels: int = 48,
         **kwargs: Any,
     ) -> None:
@@ -65,7 +76,7 @@ class MultiScaleCounter(CrowdCounter):
                 "head; use CrowdCounter for other models."
             )
         self.zoom, self.far, self.near = zoom, far, near
-        self.reductions, self.floors = reductions, floors
+        self.far_share, self.reductions, self.floors = far_share, reductions, floors
         channels = self.backbone.channels[-1]
         self.size_head = nn.Sequential(
             LayerNorm2d(channels),
@@ -134,9 +145,10 @@ class MultiScaleCounter(CrowdCounter):
 
     def _fused(self, canvas: Tensor, whole: bool = False) -> tuple[Tensor, list[Level]]:
         """The canvas's cells, and the levels; `whole` counts the finest level everywhere."""
-        half, sizes = self._level(canvas, 2, not whole)
-        far = share_of_heads(half, math.log2(self.far) - sizes, self.floors[0])
-        finest = self._level(canvas, 1, False)[0] if whole else self._finest(canvas, far.detach())
+        raw_half, sizes = self._level(canvas, 2, not whole)
+        half = sharpened(raw_half)
+        far = self.far_share * share_of_heads(half, math.log2(self.far) - sizes, self.floors[0])
+        finest = sharpened(self._level(canvas, 1, False)[0] if whole else self._finest(canvas, far))
         per_grid = _GRID // _CELL
         levels = [
             Level(finest, 1, torch.ones_like(finest)),
@@ -144,7 +156,9 @@ class MultiScaleCounter(CrowdCounter):
         ]
         for reduction in self.reductions:
             cells, sizes = self._level(canvas, reduction, not whole)
+            cells = sharpened(cells)
             near = share_of_heads(cells, sizes - math.log2(self.near), self.floors[1])
+            cells = lifted(cells, raw_half, reduction // 2)
             levels.append(Level(cells, reduction, enlarged(near, reduction * per_grid, finest)))
         fused = finest
         for cells, reduction, weight in levels[1:]:
