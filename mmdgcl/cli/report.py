@@ -111,10 +111,10 @@ def run(args: argparse.Namespace) -> None:
                 f"{span[1]}"
             )
         chart = timeline(db, *days, args.camera, zone)
-    shown = {k: v for k, v in SUMMARY_COLUMNS.items() if any(row[k] is not None for row in rows)}
-    writer = RecordWriter(
-        sys.stdout, args.format, shown if args.format == "table" else SUMMARY_COLUMNS
-    )
+    columns = SUMMARY_COLUMNS
+    if args.format == "table":
+        rows, columns = _aligned(rows, columns)
+    writer = RecordWriter(sys.stdout, args.format, columns)
     for row in rows:
         writer.write(row)
     output = Output(out, origin=f"report of {path.resolve()}")
@@ -122,6 +122,18 @@ def run(args: argparse.Namespace) -> None:
         save_figure(plot_history(chart, zone), partial)
     say(f"The chart is {output.path}")
     say(skipped.summary())
+
+
+def _aligned(rows: list[Any], columns: dict[str, str]) -> tuple[list[Any], dict[str, str]]:
+    """All rows are known, so the day and the names can lead, and empty columns be left out."""
+    cells, widths = {}, {}
+    for name, spec in columns.items():
+        texts = ["" if row[name] is None else format(row[name], spec) for row in rows]
+        if any(texts):
+            width = max(map(len, [name, *texts]))
+            cells[name] = [text.rjust(width) if spec else text for text in texts]
+            widths[name] = f"<{width}"
+    return [{name: cells[name][at] for name in cells} for at in range(len(rows))], widths
 
 
 def _days(text: str) -> float:

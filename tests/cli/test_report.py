@@ -75,7 +75,7 @@ def test_the_folder_of_a_server(report):
     history = History("venue/history.sqlite")
     history.add({"camera": "a", "clock": "2026-05-01T10:00:00", "count": 4, "status": "ok"})
     out, _ = report(None, name="venue")
-    assert out.splitlines()[1].split()[:2] == ["4.0", "4.0"]
+    assert out.splitlines()[1].split()[:6] == ["2026-05-01", "a", "(whole", "view)", "4.0", "4.0"]
     assert "runs from 2026-05-01" in report(None, "--camera", "b", name="venue", code=1)[1]
 
 

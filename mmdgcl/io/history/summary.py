@@ -15,13 +15,13 @@ from mmdgcl.io.records import RecordWriter
 MAX_DAYS = 3700
 WHOLE_VIEW = "(whole view)"
 SUMMARY_COLUMNS = {
-    "date": "<10",
-    "camera": "<12",
-    "zone": "<14",
-    "line": "<10",
+    "date": "",
+    "camera": "",
+    "zone": "",
+    "line": "",
     "mean": ".1f",
     "peak": ".1f",
-    "peak_time": "<9",
+    "peak_time": "",
     "hours_counted": ".2f",
     "minutes_over_capacity": ".1f",
     "entries": "d",
