@@ -106,7 +106,7 @@ def test_the_moments_limit_forgetting_and_go_on_to_the_next_camera(discs):
         write_frame(f"frames/{number}.png", number, 3, decoys=20)
     options = dict(holdout=0.5, size_range=(64, 64))
     # Its few channels are all in use, so it needs less damping than a real counter.
-    protected = OPTIONS | {"protection.project.damping": 0.01, "protection.merge.strength": 1}
+    protected = OPTIONS | {"protection.project.damping": 0.01}
     finetune_counter("frames", "kept.safetensors", discs, options=protected, **options)
     unprotected = OPTIONS | {"protection": None, "default_hooks.average": None}
     finetune_counter("frames", "plain.safetensors", discs, options=unprotected, **options)
