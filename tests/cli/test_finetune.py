@@ -10,6 +10,7 @@ from fixtures.detector import write_domain
 from fixtures.one_stage import HEAD, HEADS, tiny_detector
 from fixtures.site import SIZE_WH, scene, write_disc_counter, write_frame
 from fixtures.zone import save_labelme, shape
+from torchvision.ops import box_iou
 
 from mmdgcl.apis import CountInferencer, DetectInferencer, finetune_counter, load_model
 from mmdgcl.checkpoint.models import save_safetensors
@@ -253,7 +254,7 @@ def test_boxes_teach_a_detector(capsys):
     assert "mmdgcl detect --weights site.safetensors" in err
     best = DetectInferencer("site.safetensors")("frames/images/val0.png")[0].xyxy[0]
     x, y, width, height = json.loads(Path("frames/val.json").read_text())["annotations"][0]["bbox"]
-    assert best == pytest.approx([x, y, x + width, y + height], abs=12)
+    assert box_iou(torch.tensor(best)[None], torch.tensor([[x, y, x + width, y + height]])) > 0.5
 
 
 def test_a_detectors_errors_are_its_missed_and_false_boxes_by_their_feet(monkeypatch):
