@@ -158,7 +158,8 @@ class Monitor:
             state = unknown | {"status": OFFLINE, "problem": "has not been counted lately"}
         else:
             state = record | {"problem": seen.problem}
-        blank, counted = dict.fromkeys(("per_m2", *_FIGURES)), state.get("zones", {})
+        blank = dict.fromkeys(("per_m2", *_FIGURES))
+        counted: Any = state.get("zones", {})
         zones = {
             label: counted.get(label, blank) | {"capacity": zone.capacity}
             for label, zone in (view.zones.items() if view else ())
