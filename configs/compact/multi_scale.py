@@ -4,7 +4,10 @@ _base_ = ["./clutter.py"]
 
 load_from = "work_dirs/clutter/epoch_6.pth"
 
+# These and the pyramid's defaults were chosen on other places; see docs/model-card.md.
 model = dict(
+    gains=(1.03, 0.97),
+    neck=dict(float32_output=False),
     density_head=dict(losses=dict(poisson=dict(balance=0.65), count=dict(balance=0.65))),
 )
 

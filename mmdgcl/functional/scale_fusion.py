@@ -72,9 +72,9 @@ def enlarged(maps: Tensor, factor: int, like: Tensor) -> Tensor:
     return _cut(F.interpolate(maps, scale_factor=factor, mode="bilinear"), like)
 
 
-def covering_boxes(wanted: np.ndarray, margin: int) -> list[tuple[slice, slice]]:
-    """Return disjoint rectangles that hold every wanted position and `margin` around it."""
-    mask = ndimage.maximum_filter(wanted, 2 * margin + 1)
+def covering_boxes(wanted: np.ndarray) -> list[tuple[slice, slice]]:
+    """Return disjoint rectangles that hold every wanted position."""
+    mask = wanted.copy()
     while True:
         boxes = ndimage.find_objects(ndimage.label(mask)[0])
         before = mask.sum()

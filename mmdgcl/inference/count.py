@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mmdgcl.functional.count_range import CountRange
+from mmdgcl.functional.count_range import CountRange, rounded
 from mmdgcl.functional.polygons import outside
 from mmdgcl.inference.base import MediaInferencer, SourceState, ZonesArgument
 from mmdgcl.inference.counting_engine import CountingEngine, SizeRange, Weights
@@ -111,9 +111,9 @@ class CountResult(Result):
         return self._range.bounds(count) if self._range else (None, None)
 
     def _in_words(self, count: float) -> str:
-        return (
-            "{} ({} to {})".format(*self._range.rounded(count)) if self._range else f"{count:.1f}"
-        )
+        if self._range is None:
+            return f"{count:.1f}"
+        return "{} ({} to {})".format(*rounded(count, *self._range.bounds(count)))
 
 
 class CountInferencer(MediaInferencer[CountResult]):
@@ -153,7 +153,9 @@ class CountInferencer(MediaInferencer[CountResult]):
         return self.engine.count_all(images)
 
     def _result(self, output: CountMap, state: SourceState, **about: Any) -> CountResult:
-        return CountResult(_map=output, _range=self.engine.count_range, **about)
+        stored = self.engine.count_range
+        spread = stored.for_image(output.count, output.disagreement) if stored else None
+        return CountResult(_map=output, _range=spread, **about)
 
     def _empty_record(self, view: View | None) -> Record:
         return dict.fromkeys(("count", "status", "low", "high")) | zone_records(
@@ -162,11 +164,11 @@ class CountInferencer(MediaInferencer[CountResult]):
 
     def columns(self, format: Format) -> dict[str, str]:
         """Return the columns of `rows`, as `RecordWriter` takes them."""
-        rounded = format == "table" and self.engine.count_range
+        whole = format == "table" and self.engine.count_range
         bounds = {"low": "d", "high": "d"}
-        columns = {"count": "d", **bounds} if rounded else {"count": ".1f"}
+        columns = {"count": "d", **bounds} if whole else {"count": ".1f"}
         if self.zones:
-            columns = {"zone": "<16", **columns, "per_m2": "g" if rounded else ".2f"}
+            columns = {"zone": "<16", **columns, "per_m2": "g" if whole else ".2f"}
         last = ({"view": ""} if self.zones else {}) | bounds
         return columns | {"status": "<11"} | (last if format == "csv" else {})
 
@@ -175,8 +177,8 @@ class CountInferencer(MediaInferencer[CountResult]):
         rows = [record] if format == "json" else zone_rows(record)
         if format == "table" and self.engine.count_range and record["count"] is not None:
             for row in rows:
-                row["count"], row["low"], row["high"] = self.engine.count_range.rounded(
-                    row["count"]
+                row["count"], row["low"], row["high"] = rounded(
+                    row["count"], row["low"], row["high"]
                 )
                 row["per_m2"] = row.get("per_m2") and float(f"{row['per_m2']:.2g}")
         return rows

@@ -22,6 +22,7 @@ class Level(NamedTuple):
     cells: Tensor  # its own count of the whole image
     reduction: int  # how much smaller it is than the finest level
     weight: Tensor  # in the finest level's cells: its share against all finer levels
+    raw: Tensor  # `cells` before sharpening
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,14 @@ class CountMap:
     def count(self) -> float:
         """The number of people."""
         return float(self.cells.sum(dtype=torch.float64))
+
+    @property
+    def disagreement(self) -> float:
+        """By how many people the half-size level differs from the next one and from the count."""
+        if len(self.levels) < 3:
+            return 0.0
+        half, next_one = (float(level.raw.sum()) for level in self.levels[1:3])
+        return abs(half - next_one) + abs(half - self.count)
 
     def density(self) -> np.ndarray:
         """People per pixel of the original image, as float32; it sums to `count`."""
@@ -66,7 +75,7 @@ class CountMap:
         # A near head's blob is compact only in its own level, so each level places its own heads.
         free = np.ones(self.cells.shape, bool)
         heads, ranks = [], []
-        for cells, reduction, weight in self.levels[::-1]:
+        for cells, reduction, weight, _ in self.levels[::-1]:
             own = free & (weight[0, 0].numpy() > 0.5)
             free &= ~own
             if own.any():

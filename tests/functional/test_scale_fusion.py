@@ -46,13 +46,12 @@ def test_enlarging_keeps_the_count(seed, factor):
 
 
 @given(arrays(bool, (12, 17), fill=st.just(False)))
-def test_boxes_cover_each_wanted_position_and_its_margin_once(wanted):
+def test_boxes_cover_each_wanted_position_once(wanted):
     times = np.zeros(wanted.shape, int)
-    for box in covering_boxes(wanted, 1):
+    for box in covering_boxes(wanted):
         times[box] += 1
     assert times.max() <= 1
-    for row, column in np.argwhere(wanted):
-        assert times[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2].all()
+    assert times[wanted].all()
 
 
 def test_a_thin_strip_is_enlarged_no_more_than_a_panorama():

@@ -1,17 +1,22 @@
-"""What the model card promises of the bundled counter."""
+"""What the model card promises of the bundled models."""
 
 import json
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
+from torchvision.ops import box_convert, box_iou
 
+from mmdgcl.apis.export import export
 from mmdgcl.checkpoint.description import describe
-from mmdgcl.checkpoint.weights import BUNDLED_PATH, read_weights
+from mmdgcl.checkpoint.ready import weights_path
+from mmdgcl.checkpoint.weights import read_weights
 from mmdgcl.datasets.crowds import ShanghaiTechDataset
 from mmdgcl.engine.config import load_config
 from mmdgcl.inference.count import CountInferencer
 from mmdgcl.inference.counting_engine import CountingEngine
+from mmdgcl.inference.detect import DetectInferencer
 from mmdgcl.io.media.images import read_image
 
 
@@ -28,11 +33,20 @@ def scenes(real_data):
     return [(read_image(info["img_path"]), len(info["points"])) for info in infos]
 
 
-def test_it_is_small_and_is_the_configs_model():
-    assert BUNDLED_PATH.stat().st_size <= 15e6
-    stored = read_weights("bundled")["meta"]["mmdgcl"]["model"]
-    configured = describe(load_config("compact/sha_shb").model)["model"]
-    assert stored == json.loads(json.dumps(configured))
+@pytest.mark.parametrize(
+    ("name", "config"),
+    [("bundled", "compact/multi_scale"), ("bundled_detector", "pedestrian/gfl_convnext")],
+)
+def test_it_is_small_and_is_the_configs_model(name, config):
+    assert weights_path(name).stat().st_size <= 15e6
+    stored = read_weights(name)["meta"]["mmdgcl"]["model"]
+    assert json.dumps(stored) == json.dumps(describe(load_config(config).model)["model"])
+
+
+@pytest.mark.parametrize("grain", [1, 3])
+def test_static_is_empty(engine, grain):
+    noise = np.random.default_rng(0).integers(0, 256, (480 // grain, 640 // grain), np.uint8)
+    assert engine(np.asarray(Image.fromarray(noise).resize((640, 480)).convert("RGB"))).count < 5
 
 
 @pytest.mark.parametrize("level", [0, 128, 255])
@@ -69,3 +83,31 @@ def test_tiles_agree_with_the_whole(scenes):
     whole = engine(scenes[0][0]).count
     engine.model.tile = 704
     assert engine(scenes[0][0]).count == pytest.approx(whole, rel=0.002)
+
+
+def test_one_near_person_counts_one_within_the_range(real_data):
+    video = real_data / "samples/people_indoors.mp4"
+    # Someone stands at the table in each of these frames.
+    results = [each for each in CountInferencer()(video, every=300) if each.frame in (300, 1200)]
+    assert [(round(each.count), len(each.points)) for each in results] == [(1, 1)] * 2
+    assert all(each.low <= 1 <= each.high <= 2 for each in results)
+
+
+def test_the_exported_graph_counts_alike(scenes, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    session = onnxruntime.InferenceSession(export(None, tmp_path / "counter.onnx"))
+    engine = CountingEngine(precision="fp32")
+    for image in (scenes[0][0], np.ascontiguousarray(scenes[1][0][400:733, :421])):
+        (count,) = session.run(["count"], {"image": image})
+        assert count == pytest.approx(engine(image).count, rel=0.03)
+
+
+def test_the_detector_finds_the_labelled_people(real_data):
+    labels = json.loads((real_data / "pennfudan/val.json").read_text())
+    detector, overlaps = DetectInferencer(), []
+    for image in labels["images"][:6]:
+        xywh = [box["bbox"] for box in labels["annotations"] if box["image_id"] == image["id"]]
+        (found,) = detector(real_data / "pennfudan/images" / image["file_name"])
+        truth = box_convert(torch.tensor(xywh), "xywh", "xyxy")
+        overlaps += box_iou(truth, torch.tensor(found.xyxy)).amax(1).tolist()
+    assert np.mean(np.array(overlaps) > 0.5) > 0.85

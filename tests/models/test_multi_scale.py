@@ -54,7 +54,7 @@ def test_far_middling_and_near_heads_count_one_each_and_get_a_point():
 
 def test_only_the_surroundings_of_far_heads_are_counted_at_the_finest_level():
     without, with_one = predicted([(300, 500, 48)])[1], predicted([(100, 100, 8)])[1]
-    assert without < 0.36 < with_one < 0.45
+    assert without < with_one < 0.4
 
 
 @pytest.mark.parametrize("with_sizes", [True, False])

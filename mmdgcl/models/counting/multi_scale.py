@@ -32,6 +32,12 @@ from mmdgcl.structures.count_map import Level
 _CELL, _GRID = 4, 16
 
 
+def _reduced(image: Tensor, factor: int) -> Tensor:
+    image = resize(image, (image.shape[-2] // factor, image.shape[-1] // factor))
+    # An exported graph resizes floats, where prediction resizes bytes.
+    return image.round() if image.is_floating_point() else image
+
+
 @MODELS.register_module()
 class MultiScaleCounter(CrowdCounter):
     """Counts on an image pyramid, and takes each region from the level that suits its heads.
@@ -50,6 +56,7 @@ class MultiScaleCounter(CrowdCounter):
         reductions: By how much each smaller copy is reduced; powers of two, in rising order.
         floors: For far and for near heads, about how many people it takes to change a region's
             level.
+        gains: Factors on the finest level and on the others, against their steady bias.
         size_channels: The width of the size head.
         kwargs: `CrowdCounter`'s.
 
@@ -60,11 +67,12 @@ class MultiScaleCounter(CrowdCounter):
     def __init__(
         self,
         zoom: float = 1.5,
-        far: float = 15.0,
-        far_share: float = 0.8,
-        near: float = 20.0,
+        far: float = 13.5,
+        far_share: float = 0.9,
+        near: float = 22.0,
         reductions: Sequence[int] = (4, 8, 16),
-        floors: Sequence[float] = (0.1, 0.06),
+        floors: Sequence[float] = (0.25, 0.06),
+        gains: Sequence[float] = (1.0, 1.0),
         size_channels: int = 48,
         **kwargs: Any,
     ) -> None:
@@ -75,7 +83,7 @@ class MultiScaleCounter(CrowdCounter):
                 "MultiScaleCounter needs the compact counter's strides and no memory or patch "
                 "head; use CrowdCounter for other models."
             )
-        self.zoom, self.far, self.near = zoom, far, near
+        self.zoom, self.far, self.near, self.gains = zoom, far, near, gains
         self.far_share, self.reductions, self.floors = far_share, reductions, floors
         channels = self.backbone.channels[-1]
         self.size_head = nn.Sequential(
@@ -119,14 +127,11 @@ class MultiScaleCounter(CrowdCounter):
         zeros = [0 * each.sum() for each in self.size_head.parameters() if each.requires_grad]
         return torch.stack(zeros).sum() if zeros else None
 
-    def _level(self, canvas: Tensor, reduction: int, tiled: bool) -> Sequence[Tensor]:
-        height, width = (side // reduction for side in canvas.shape[-2:])
-        if reduction > 1:
-            canvas = resize(canvas, (height, width))
-            canvas = canvas.round() if canvas.is_floating_point() else canvas
+    def _level(self, image: Tensor, tiled: bool) -> Sequence[Tensor]:
+        height, width = image.shape[-2:]
         step = self.size_multiple
         margins = [(side + step - 1) // step * step - side for side in (width, height)]
-        images = F.pad(canvas, (0, margins[0], 0, margins[1])).to(self.data_preprocessor.device)
+        images = F.pad(image, (0, margins[0], 0, margins[1])).to(self.data_preprocessor.device)
         if not tiled:
             return self._cells_and_sizes(images)
         return [x.cpu() for x in map_tiles(self._cells_and_sizes, images, self.tile, self.halo)]
@@ -135,34 +140,47 @@ class MultiScaleCounter(CrowdCounter):
         """The canvas's cells around the grid positions that have a weight, and zero elsewhere."""
         cells = torch.zeros(1, 1, canvas.shape[-2] // _CELL, canvas.shape[-1] // _CELL)
         pixels = 2 * _GRID
-        for box in covering_boxes(weight[0, 0].numpy() > 0, 1):
+        for box in covering_boxes(weight[0, 0].numpy() > 0):
             seen, made = (
                 (..., *(slice(span.start * step, span.stop * step) for span in box))
                 for step in (pixels, pixels // _CELL)
             )
-            cells[made] = self._level(canvas[seen], 1, True)[0]
+            cells[made] = self._level(canvas[seen], True)[0]
         return cells
 
     def _fused(self, canvas: Tensor, whole: bool = False) -> tuple[Tensor, list[Level]]:
         """The canvas's cells, and the levels; `whole` counts the finest level everywhere."""
-        raw_half, sizes = self._level(canvas, 2, not whole)
+        halved = _reduced(canvas, 2)
+        raw_half, sizes = self._level(halved, not whole)
         half = sharpened(raw_half)
         far = self.far_share * share_of_heads(half, math.log2(self.far) - sizes, self.floors[0])
-        finest = sharpened(self._level(canvas, 1, False)[0] if whole else self._finest(canvas, far))
+        finest = sharpened(self._level(canvas, False)[0] if whole else self._finest(canvas, far))
         per_grid = _GRID // _CELL
+        # The finest level has no count beyond the grid positions that have a weight.
+        counted = F.interpolate((far > 0).float(), scale_factor=2 * per_grid)
         levels = [
-            Level(finest, 1, torch.ones_like(finest)),
-            Level(half, 2, 1 - enlarged(far, 2 * per_grid, finest)),
+            Level(finest, 1, torch.ones_like(finest), finest),
+            Level(half, 2, 1 - counted * enlarged(far, 2 * per_grid, finest), raw_half),
         ]
+        needed = torch.ones(())
         for reduction in self.reductions:
-            cells, sizes = self._level(canvas, reduction, not whole)
-            cells = sharpened(cells)
-            near = share_of_heads(cells, sizes - math.log2(self.near), self.floors[1])
+            if not whole and not needed:
+                break
+            raw, sizes = self._level(_reduced(halved, reduction // 2), not whole)
+            cells = sharpened(raw)
+            octaves = sizes - math.log2(self.near)
+            near = needed * share_of_heads(cells, octaves, self.floors[1])
+            # The next level is counted only if heads here come close to being large enough for it.
+            needed = needed * (share_of_heads(cells, octaves - 0.75, self.floors[1]).max() > 0)
             cells = lifted(cells, raw_half, reduction // 2)
-            levels.append(Level(cells, reduction, enlarged(near, reduction * per_grid, finest)))
-        fused = finest
-        for cells, reduction, weight in levels[1:]:
-            fused = torch.lerp(fused, enlarged(cells / reduction**2, reduction, finest), weight)
+            levels.append(
+                Level(cells, reduction, enlarged(near, reduction * per_grid, finest), raw)
+            )
+        fused = finest * self.gains[0]
+        for cells, reduction, weight, _ in levels[1:]:
+            fused = torch.lerp(
+                fused, enlarged(cells * (self.gains[1] / reduction**2), reduction, finest), weight
+            )
         return fused[0, 0], levels
 
     @torch.no_grad()

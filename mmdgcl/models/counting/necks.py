@@ -83,6 +83,7 @@ class ContextNeck(nn.Module):
         width: The channels of each level.
         context_width: The hidden channels of the pooled level.
         out_channels: The channels of the finest level, which is the output.
+        float32_output: In prediction, run the last layer in float32 whatever the precision.
     """
 
     def __init__(
@@ -92,8 +93,10 @@ class ContextNeck(nn.Module):
         width: int = 128,
         context_width: int = 192,
         out_channels: int = 96,
+        float32_output: bool = True,
     ) -> None:
         super().__init__()
+        self.float32_output = float32_output
         self.context = nn.Sequential(
             nn.AvgPool2d(2),
             conv_block(in_channels[-1], context_width),
@@ -115,7 +118,7 @@ class ContextNeck(nn.Module):
             features[::-1], self.enlarge, self.lateral, self.merge, strict=True
         ):
             x = enlarge(x) + lateral(feature)
-            if merge is self.merge[-1] and not self.training:
+            if merge is self.merge[-1] and self.float32_output and not self.training:
                 # In bfloat16 this one layer would lower every count by a tenth of a percent.
                 with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
                     return merge(x.float())
