@@ -10,11 +10,9 @@ from mmdgcl.checkpoint.description import describe
 from mmdgcl.checkpoint.detr_layout import convert_hub_detr, is_hub_detr
 from mmdgcl.checkpoint.mpcount_layout import convert_published, is_published
 from mmdgcl.checkpoint.reading import DESCRIPTION_KEY, read_checkpoint
-from mmdgcl.checkpoint.ready import BUNDLED, DETR_R50, HUB_DETR, weights_path
+from mmdgcl.checkpoint.ready import DETR_R50, HUB_DETR, weights_path
 from mmdgcl.errors import InputError
 from mmdgcl.suggestions import nearest
-
-BUNDLED_PATH = weights_path(BUNDLED)
 
 
 def read_weights(weights: str | os.PathLike[str]) -> dict[str, Any]:

@@ -88,7 +88,7 @@ def test_tiles_agree_with_the_whole(scenes):
 def test_one_near_person_counts_one_within_the_range(real_data):
     video = real_data / "samples/people_indoors.mp4"
     # Someone stands at the table in each of these frames.
-    results = [each for each in CountInferencer()(video, every=300) if each.frame in (300, 1200)]
+    results = [each for each in CountInferencer()(video, every=275) if each.frame in (275, 1100)]
     assert [(round(each.count), len(each.points)) for each in results] == [(1, 1)] * 2
     assert all(each.low <= 1 <= each.high <= 2 for each in results)
 
