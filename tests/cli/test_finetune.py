@@ -247,7 +247,7 @@ def test_boxes_teach_a_detector(capsys):
     rates = ["optim_wrapper.optimizer.lr=3e-3", "default_hooks.average=None"]
     command = ["finetune", "frames", "--weights", write_detector("old.safetensors"), "--json"]
     capsys.readouterr()
-    assert main([*command, "--holdout", "0.5", "--steps", "60", "--cfg-options", *rates]) == 0
+    assert main([*command, "--holdout", "0.5", "--steps", "120", "--cfg-options", *rates]) == 0
     (train, val), err = rows_of(capsys)
     assert (train["trained_on"], val["trained_on"], val["split"]) == (8, 0, "val")
     assert train["people"] == train["before"] == 7 / 8 > train["after"]
