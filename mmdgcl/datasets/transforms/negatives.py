@@ -93,6 +93,7 @@ def _window(photo: np.ndarray, height: int, width: int, zoom: float) -> np.ndarr
     for _ in range(int(-math.log2(min(zoom, 1)))):
         photo, zoom = cv2.pyrDown(photo), zoom * 2
     centre = rng.rand(2) * photo.shape[1::-1]
+    matrix: np.ndarray
     matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(0, 360) * rng.randint(2), zoom)
     matrix[:, 2] += (width / 2, height / 2) - centre
     return cv2.warpAffine(photo, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
@@ -168,7 +169,7 @@ class RandomClutter(RandomEmptyRegion):
         if kind < 0.85:
             return self._photo(height, width, (300, 3000))
         # A small piece, repeated, makes a pattern as on cloth or tiles.
-        piece = self._photo(*rng.randint(8, 64, 2), (60, 1000))
+        piece = self._photo(rng.randint(8, 64), rng.randint(8, 64), (60, 1000))
         if rng.rand() < 0.5:
             piece = np.tile(piece, (height // len(piece) + 2, width // piece.shape[1] + 2, 1))
         return _window(piece, height, width, log_uniform(0.7, 1.5))

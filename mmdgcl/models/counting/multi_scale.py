@@ -106,9 +106,9 @@ class MultiScaleCounter(CrowdCounter):
         """As `CrowdCounter`'s, with `loss_size` for samples that have head sizes."""
         if mode != "loss" or not data_samples or "gt_head_sizes" not in data_samples[0]:
             result = super().forward(inputs, data_samples, mode)
-            if mode == "loss" and (unused := self._unused()) is not None:
+            if mode == "loss":
                 first = next(iter(result))
-                result[first] = result[first] + unused
+                result[first] = result[first] + self._unused()
             return result
         cells, sizes = self._cells_and_sizes(torch.stack(list(inputs)))
         errors = []
@@ -122,10 +122,10 @@ class MultiScaleCounter(CrowdCounter):
         target = torch.stack([sample.gt_density for sample in data_samples])
         return self.density_head.loss([cells], target) | {"loss_size": torch.stack(errors).mean()}
 
-    def _unused(self) -> Tensor | None:
+    def _unused(self) -> Tensor:
         """A zero that depends on the size head, since DDP wants every parameter in the loss."""
         zeros = [0 * each.sum() for each in self.size_head.parameters() if each.requires_grad]
-        return torch.stack(zeros).sum() if zeros else None
+        return sum(zeros, torch.zeros(()))
 
     def _level(self, image: Tensor, tiled: bool) -> Sequence[Tensor]:
         height, width = image.shape[-2:]
@@ -141,11 +141,11 @@ class MultiScaleCounter(CrowdCounter):
         cells = torch.zeros(1, 1, canvas.shape[-2] // _CELL, canvas.shape[-1] // _CELL)
         pixels = 2 * _GRID
         for box in covering_boxes(weight[0, 0].numpy() > 0):
-            seen, made = (
-                (..., *(slice(span.start * step, span.stop * step) for span in box))
+            (rows, columns), (cell_rows, cell_columns) = (
+                [slice(span.start * step, span.stop * step) for span in box]
                 for step in (pixels, pixels // _CELL)
             )
-            cells[made] = self._level(canvas[seen], True)[0]
+            cells[..., cell_rows, cell_columns] = self._level(canvas[..., rows, columns], True)[0]
         return cells
 
     def _fused(self, canvas: Tensor, whole: bool = False) -> tuple[Tensor, list[Level]]:
