@@ -11,6 +11,7 @@ from trackers.eval import evaluate_mot_sequence
 
 from mmdgcl.apis import DetectInferencer
 from mmdgcl.checkpoint.ready import BUNDLED_DETECTOR, weights_path
+from mmdgcl.functional.crossings import CLEAR
 from mmdgcl.inference.tracking import Tracking
 from mmdgcl.io.atomic import atomic_path
 from mmdgcl.io.digests import file_digest
@@ -84,7 +85,7 @@ def main() -> None:
     print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
     for name, ends in LINES.items():
         ours = totals["lines"][name].values()
-        counts = zip(ours, *(true_crossings(truth, ends, m) for m in (0.25, 0)), strict=True)
+        counts = zip(ours, *(true_crossings(truth, ends, m) for m in (CLEAR, 0)), strict=True)
         print(f"| {name} | {' | '.join(str(n) for direction in counts for n in direction)} |")
     with tempfile.TemporaryDirectory() as folder:
         files = Path(folder, "gt.txt"), Path(folder, "ours.txt")

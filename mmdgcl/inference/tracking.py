@@ -24,7 +24,7 @@ MAX_MISSED_SHARE = 0.02
 # Boxes down to this part of the threshold continue a track, but start none.
 _LOW_SCORE = 0.5
 # Boxes grow by this part of their size before they are matched, for low frame rates.
-_BUFFER = 0.2
+_BUFFER = 0.3
 # It sets the Kalman filter's noise per second; each frame is taken at its own time.
 _KALMAN_RATE = 5
 # A sped-up video has short gaps, but most of its boxes match none before them.

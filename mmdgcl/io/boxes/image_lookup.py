@@ -94,12 +94,12 @@ class ImageLookup:
             Each key's image; and, if the ids could as well be the images' file names, as
             Ultralytics makes them, each key's image on that reading.
         """
-        numbered: dict[tuple[ImageId, str | None], int] = {}
+        numbered: dict[Key, int] = {}
         if all(not name and str(id_) in self._numbers for id_, name in keys):
             numbered = {key: self._numbers[str(key[0])] for key in keys}
             if any(str(id_) not in self._ids for id_, _ in keys):
                 return numbered, {}
-        index: dict[tuple[ImageId, str | None], int] = {}
+        index: dict[Key, int] = {}
         for id_, name in keys:
             if name and self._has_names:
                 made_up = _tails(name)[-1].lstrip("0") == str(id_).lstrip("0")
