@@ -5,6 +5,7 @@ They are patches and not subclasses so that they reach users' own configs too. O
 """
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -76,3 +77,5 @@ for _head in (BaseDenseHead, BBoxHead, DETRHead):
     _head.predict_by_feat = _with_float32_arguments(_head.predict_by_feat)
 if not is_compiled():
     focal_loss.sigmoid_focal_loss = _focal_loss_in_torch
+# GFLHead reads its own deprecated attribute, which users of the bundled detector cannot change.
+warnings.filterwarnings("ignore", "DeprecationWarning: `num_anchors`", module="mmdet")

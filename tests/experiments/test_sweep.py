@@ -236,6 +236,6 @@ def test_two_processes_through_the_launcher(site):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert "GPU number: 2" in next(site.glob("work_dirs/sweeps/*/job-*.log")).read_text()
+    assert "GPU number: 2" in next(site.glob("work_dirs/sweeps/*/2*/*.log")).read_text()
     table = table_of(next(site.glob("work_dirs/sweeps/*.csv")))
     assert float(table["a", "sha/mae"]["mean"]) > 0

@@ -192,7 +192,7 @@ def test_from_frames_to_adopted_weights_and_back(site, tmp_path):
         page.get_by_label("Or type the true count").fill(str(2 * number))
         press(page, "Next frame")
     press(page, "Learn from counts (4)")
-    expect(page.get_by_role("progressbar")).to_be_visible()
+    expect(page.locator(".q-linear-progress")).to_be_visible()
     expect(page.get_by_text("better")).to_be_visible(timeout=300_000)
 
     def count():

@@ -93,9 +93,8 @@ def _window(photo: np.ndarray, height: int, width: int, zoom: float) -> np.ndarr
     for _ in range(int(-math.log2(min(zoom, 1)))):
         photo, zoom = cv2.pyrDown(photo), zoom * 2
     centre = rng.rand(2) * photo.shape[1::-1]
-    matrix: np.ndarray
     matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(0, 360) * rng.randint(2), zoom)
-    matrix[:, 2] += (width / 2, height / 2) - centre
+    matrix = matrix + np.c_[np.zeros((2, 2)), (width / 2, height / 2) - centre]
     return cv2.warpAffine(photo, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
 
 

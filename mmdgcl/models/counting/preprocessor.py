@@ -11,6 +11,9 @@ from mmdgcl.errors import InputError
 from mmdgcl.functional.resize import centred_padding, resize, working_size
 from mmdgcl.registry import MODELS
 
+# Far beyond any panorama.
+MAX_ASPECT = 1000
+
 
 def checked_size_range(size_range: Sequence[float] | None) -> tuple[int, int] | None:
     """Return a size range as two whole numbers, or raise `InputError`."""
@@ -66,6 +69,11 @@ class CountPreprocessor(BaseDataPreprocessor):
         batch = image[None]
         if torch.onnx.is_in_onnx_export():
             batch = resize(batch.float(), target_hw).round()
+        elif size_range and max(size_hw) > MAX_ASPECT * min(size_hw):
+            raise InputError(
+                f"An image of {size_hw[1]}x{size_hw[0]} is too thin to enlarge to the counter's "
+                "size range; count it at full size."
+            )
         elif target_hw != size_hw:
             # Only the CPU resizes bytes.
             batch = resize(batch.cpu(), target_hw).to(image.device)
