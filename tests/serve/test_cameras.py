@@ -59,6 +59,11 @@ def alerted(client, kind, state):
     return [each for each in client.hook.alerts if (each["kind"], each["state"]) == (kind, state)]
 
 
+def is_alerting(client):
+    active = client.get("/api/alerts").json()["active"]
+    return any((each["kind"], each["camera"]) == ("camera", "north") for each in active)
+
+
 def test_a_full_zone_alerts_and_a_dead_camera_is_no_empty_one(site):
     zones = {NAME: Zone([WHOLE], area_m2=2, capacity=1)}
     site.venue.save_view(View(site.venue.settings.zones_path, (64, 96), zones, name="north"))
@@ -70,6 +75,8 @@ def test_a_full_zone_alerts_and_a_dead_camera_is_no_empty_one(site):
     assert "'=b" in site.get("/api/summary?format=csv").text
 
     site.feed.on = False
+    # A slow start may have raised an alert already, so wait for this outage's own.
+    until(lambda: north(site)["status"] == "offline" and is_alerting(site))
     until(lambda: alerted(site, "camera", "raised"))
     state = north(site)
     assert (state["status"], state["count"], state["zones"][NAME]["count"]) == (
@@ -88,6 +95,7 @@ def test_a_full_zone_alerts_and_a_dead_camera_is_no_empty_one(site):
     assert not [text for text in said if "hunter2" in text or "admin" in text]
 
     site.feed.on = True
+    until(lambda: north(site)["status"] == "ok" and not is_alerting(site))
     until(lambda: alerted(site, "camera", "cleared"))
     with reading(site.venue.settings.history_path) as db:
         query = "SELECT DISTINCT count FROM observations WHERE status = 'offline'"
