@@ -12,6 +12,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from mmdgcl.apis import load_model
 from mmdgcl.checkpoint.models import save_safetensors
@@ -35,6 +36,18 @@ def images(folder: Path) -> Iterator[tuple[np.ndarray, int]]:
     else:
         for info in PointsDataset(data_root=str(folder)).load_data_list():
             yield read_image(info["img_path"]), len(info["points"])
+
+
+def write_frames(folder: Path) -> None:
+    """Write every 20th frame of `pets` to `pets_frames`, with a point at the top of each box."""
+    boxes, out = np.loadtxt(folder / "gt.txt", delimiter=","), folder.with_name("pets_frames")
+    out.mkdir()
+    for frame in read_frames(find_sources(folder / "video.mp4"), 20):
+        x, y, width, height = boxes[boxes[:, 0] == frame.index + 1, 2:6].T
+        heads = np.column_stack([x + width / 2, y + 0.08 * height])
+        heads = heads.clip(0, np.subtract(frame.image.shape[1::-1], 1))
+        Image.fromarray(frame.image).save(out / f"{frame.index:03}.png")
+        np.savetxt(out / f"{frame.index:03}.csv", heads, "%.1f", ",", header="x,y", comments="")
 
 
 def measure(engine: CountingEngine, folder: Path) -> np.ndarray:
@@ -66,11 +79,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("weights", nargs="?", default="bundled")
     parser.add_argument("--calibrate", metavar="FILE", help="save the weights with their range")
+    parser.add_argument("--frames", action="store_true", help="only write places/pets_frames")
     args = parser.parse_args()
-    root, engine = (
-        Path(os.environ.get("MMDGCL_DATA", "data"), "places"),
-        CountingEngine(args.weights),
-    )
+    root = Path(os.environ.get("MMDGCL_DATA", "data"), "places")
+    if args.frames:
+        return write_frames(root / "pets")
+    engine = CountingEngine(args.weights)
     rows = {place: measure(engine, root / place) for place in (*PLACES, "textures")}
     for place, (count, true, _, seconds) in ((place, each.T) for place, each in rows.items()):
         line = f"{place}: MAE {np.abs(count - true).mean():.2f}, {seconds.mean():.3f} CPU s"
