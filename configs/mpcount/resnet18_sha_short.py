@@ -13,6 +13,7 @@ test_dataloader = dict(
             name: dict(
                 type="PointsDataset",
                 data_root="{{$MMDGCL_DATA:data}}/places/" + folder,
+                labels_are="empty" if name == "textures" else None,
                 unlabelled_is_empty=name == "textures",
                 pipeline=_base_.test_pipeline,
             )

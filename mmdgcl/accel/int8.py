@@ -5,21 +5,21 @@ image's result depends on another's.
 """
 
 from contextlib import suppress
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from mmdgcl.accel.convolution import Convolution, Norm, is_dense
 from mmdgcl.accel.hardware import PRIVATE_OP_ERRORS, has_native_int8, thread_pairs
-from mmdgcl.accel.layers import is_dense_3x3
-from mmdgcl.accel.patching import predicts_on_cpu, replace
+from mmdgcl.accel.patching import replace
 
 # Without VNNI two products are added in 16 bits, and 2 x 255 x 63 just fits.
 _LARGEST_WEIGHT = 63
 # Values that become bytes at once, so that the steps between stay in the cache.
 _CHUNK = 1 << 18
-# On a thinner layer, rounding the input takes longer than the integers save.
-_LEAST_CHANNELS = 96
+# On a thinner layer or a smaller map, rounding the input takes longer than the integers save.
+_LEAST_CHANNELS, _LEAST_WORK = 96, 3e7
+_FORM = [1, 1], [1, 1], [1, 1], 1  # stride, padding, dilation, groups
 
 
 def to_bytes(values: Tensor) -> tuple[Tensor, float, int]:
@@ -45,44 +45,26 @@ def round_kernels(weight: Tensor) -> Tensor:
     return sums.diff(dim=2, prepend=torch.zeros_like(sums[..., :1])).view(weight.shape)
 
 
-class Int8Convolution:
-    """The forward of one 3x3 convolution, with weights rounded at one scale an output channel.
+def _quantized(weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
+    """The packed weights at one scale an output channel, with the scales, zero points and bias."""
+    scales = weight.abs().amax((1, 2, 3)).clamp(min=1e-20) / (_LARGEST_WEIGHT - 1)
+    rounded = round_kernels(weight / scales[:, None, None, None]).char().contiguous()
+    packed = torch.ops.onednn.qconv_prepack(rounded, scales, 1.0, 1, *_FORM)
+    return packed, scales, torch.zeros(len(weight), dtype=torch.int64), bias
 
-    It packs the weights again whenever they have changed, and is pickled without them.
-    """
 
-    _FORM = [1, 1], [1, 1], [1, 1], 1  # stride, padding, dilation, groups
+class Int8Convolution(Convolution):
+    """The forward of one 3x3 convolution, in integers on maps that are large enough to gain."""
 
-    def __init__(self) -> None:
-        # One tuple, so that another thread sees all of it or none.
-        self._kept: tuple[Tensor, Tensor, tuple[Tensor, ...]] | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ()
-
-    def _packed(self, weight: Tensor) -> tuple[Tensor, ...]:
-        # torch's version counter misses writes through `.data`, so the values are projected.
-        rows, kept = weight.permute(0, 2, 3, 1).flatten(1), self._kept
-        if kept is None or not torch.equal(rows @ kept[0], kept[1]):
-            scales = weight.abs().amax((1, 2, 3)).clamp(min=1e-20) / (_LARGEST_WEIGHT - 1)
-            rounded = round_kernels(weight / scales[:, None, None, None]).char().contiguous()
-            packed = torch.ops.onednn.qconv_prepack(rounded, scales, 1.0, 1, *self._FORM)
-            probe = torch.randn(rows.shape[1], generator=torch.Generator().manual_seed(0))
-            zeros = torch.zeros(len(weight), dtype=torch.int64)
-            self._kept = kept = probe, rows @ probe, (packed, scales, zeros)
-        return kept[2]
-
-    def __call__(self, conv: nn.Conv2d, maps: Tensor) -> Tensor:
-        """Return the convolution of `maps`, in the precision that it would have without int8."""
-        if predicts_on_cpu(conv, maps):
-            dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
-            output: tuple[object, ...] = 1.0, 0, dtype, "none", [], ""
-            with suppress(*PRIVATE_OP_ERRORS), torch.autocast("cpu", enabled=False):
+    def whole(self, conv: nn.Conv2d, maps: Tensor, norm: Norm, relu: bool) -> Tensor:
+        """Return the outputs at every position, in the type of `maps`."""
+        if maps.numel() * conv.out_channels >= _LEAST_WORK:
+            output: tuple[object, ...] = 1.0, 0, maps.dtype, "relu" if relu else "none", [], ""
+            with suppress(*PRIVATE_OP_ERRORS):
                 convolve = torch.ops.onednn.qconv2d_pointwise
-                weights = *self._packed(conv.weight), conv.bias
-                inputs = to_bytes(maps.contiguous(memory_format=torch.channels_last))
-                return convolve(*inputs, *weights, *self._FORM, *output)
-        return type(conv).forward(conv, maps)
+                weights = self.made(conv, norm, "int8", _quantized)
+                return convolve(*to_bytes(maps), *weights, *_FORM, *output)
+        return super().whole(conv, maps, norm, relu)
 
 
 def rewrite_in_int8(model: nn.Module) -> int:
@@ -93,8 +75,8 @@ def rewrite_in_int8(model: nn.Module) -> int:
     chosen = [
         layer
         for layer in model.modules()
-        if has_native_int8() and isinstance(layer, nn.Conv2d) and is_dense_3x3(layer)
-        if min(layer.in_channels, layer.out_channels) >= _LEAST_CHANNELS
+        if has_native_int8() and isinstance(layer, nn.Conv2d) and is_dense(layer)
+        if layer.kernel_size == (3, 3) and min(layer.weight.shape[:2]) >= _LEAST_CHANNELS
     ]
     for layer in chosen:
         replace(layer, "forward", Int8Convolution())

@@ -1,5 +1,6 @@
-"""Quicker forwards for torch's and timm's layers. They keep nothing from one call to the next."""
+"""Quicker forwards for torch's and timm's layers."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -8,22 +9,21 @@ from timm.layers import GELU, LayerNorm, LayerNorm2d, Mlp
 from timm.models.convnext import ConvNeXtBlock
 from torch import Tensor, nn
 
-from mmdgcl.accel.hardware import is_eager_on_cpu, thread_pairs
-from mmdgcl.accel.matmul import fused_linear, linear
-from mmdgcl.accel.patching import predicts_on_cpu, replace
-from mmdgcl.accel.winograd import best_side, winograd_conv2d
-
-# Values of a map that go through a block's MLP at once.
-_CHUNK = 1 << 18
+from mmdgcl.accel import reuse
+from mmdgcl.accel.convolution import Convolution, is_dense
+from mmdgcl.accel.matmul import fused_linear, in_chunks, linear
+from mmdgcl.accel.patching import is_replaced, predicts_on_cpu, replace
 
 
 def rewrite_layers(part: nn.Module) -> None:
-    """Make a part's convolutions channels-last, and rewrite its 3x3 ones and ConvNeXt blocks."""
+    """Make a part's convolutions channels-last, and rewrite the dense ones and ConvNeXt blocks."""
     for layer in part.modules():
         if isinstance(layer, nn.Conv2d):
             layer.to(memory_format=torch.channels_last)
-        if is_dense_3x3(layer):
-            replace(layer, "forward", _conv3x3)
+        if is_dense(layer):
+            replace(layer, "forward", Convolution())
+        elif type(layer) is nn.Sequential and any(map(is_dense, layer)):
+            replace(layer, "forward", _sequential)
         elif _is_plain_convnext_block(layer):
             replace(layer, "forward", _convnext_block)
 
@@ -35,11 +35,36 @@ def rewrite_linear_layers(model: nn.Module) -> None:
             replace(layer, "forward", _linear)
 
 
-def is_dense_3x3(layer: nn.Module) -> bool:
-    """Return whether a layer is an ordinary 3x3 convolution that keeps its map's size."""
-    if type(layer) is not nn.Conv2d or layer.groups != 1 or layer.padding_mode != "zeros":
-        return False
-    return layer.kernel_size == (3, 3) and layer.stride == layer.padding == layer.dilation == (1, 1)
+def in_turn(layers: Iterable[nn.Module], x: Tensor) -> Tensor:
+    """Predict by layers in turn, each rewritten convolution with its BatchNorm and ReLU."""
+    todo: list[Any] = list(layers)
+    while todo:
+        layer = todo.pop(0)
+        if is_dense(layer) and is_replaced(layer, "forward"):
+            norm = todo.pop(0) if todo and _is_fixed_norm(todo[0]) else None
+            relu = todo.pop(0) if todo and type(todo[0]) is nn.ReLU else None
+            x = layer.forward(x, norm, relu is not None)
+        elif _halves(layer) and not (x.shape[2] % 2 or x.shape[3] % 2):
+            # torch's pooling also writes down where each maximum was, which takes longer.
+            x = torch.maximum(x[:, :, ::2], x[:, :, 1::2])
+            x = torch.maximum(x[..., ::2], x[..., 1::2])
+        else:
+            x = layer(x)
+    return x
+
+
+def _is_fixed_norm(layer: nn.Module) -> bool:
+    return (
+        type(layer) is nn.BatchNorm2d
+        and not layer.training
+        and (layer.affine and layer.track_running_stats)
+    )
+
+
+def _halves(layer: nn.Module) -> bool:
+    return type(layer) is nn.MaxPool2d and (
+        (layer.kernel_size, layer.stride, layer.padding, layer.dilation) == (2, 2, 0, 1)
+    )
 
 
 def _is_plain_convnext_block(block: nn.Module) -> bool:
@@ -47,6 +72,7 @@ def _is_plain_convnext_block(block: nn.Module) -> bool:
         return False
     inner = {type(block.mlp.fc1), type(block.mlp.fc2), type(block.mlp.act), type(block.shortcut)}
     plain = inner <= {nn.Conv2d, nn.Linear, GELU, nn.Identity} and GELU in inner
+    plain = plain and block.mlp.fc1.bias is not None and block.mlp.fc2.bias is not None
     return plain and type(block.norm) in (LayerNorm2d, LayerNorm)
 
 
@@ -54,31 +80,31 @@ def _linear(layer: nn.Linear, x: Tensor) -> Tensor:
     return linear(x, layer.weight, layer.bias)
 
 
-def _conv3x3(conv: nn.Conv2d, x: Tensor) -> Tensor:
-    """Take Winograd's way where that is quicker: on large float32 maps on the CPU."""
-    in_float32 = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if is_eager_on_cpu(x) and in_float32 and x.ndim == 4:
-        # In training, rounding can tip thresholds such as the error mask's.
-        side = best_side(x.shape, conv.out_channels, finest=conv.training)
-        if side is not None:
-            return winograd_conv2d(x, conv.weight, conv.bias, side)
-    return type(conv).forward(conv, x)
+def _sequential(layers: nn.Sequential, x: Any) -> Any:
+    if isinstance(x, Tensor) and predicts_on_cpu(layers, x):
+        return in_turn(layers, x)
+    return nn.Sequential.forward(layers, x)
 
 
 def _convnext_block(block: Any, x: Tensor) -> Tensor:
-    """Run the MLP on a few rows at a time, so that its wide hidden map stays in the cache."""
+    """Run the MLP on a few positions at a time, so that its wide hidden map stays in the cache."""
     if not predicts_on_cpu(block, x):
         return type(block).forward(block, x)
-    mixed, norm = block.conv_dw(x), block.norm
-    result = torch.empty_like(mixed, dtype=block.gamma.dtype)
-    widen, narrow = (
-        (fc.weight.flatten(1).to(mixed.dtype), None if fc.bias is None else fc.bias.to(mixed.dtype))
-        for fc in (block.mlp.fc1, block.mlp.fc2)
-    )
-    rows = max(_CHUNK * thread_pairs() // max(x[:, :, 0].numel(), 1), 1)
-    bands = (maps.permute(0, 2, 3, 1).split(rows, 1) for maps in (mixed, x, result))
-    for part, shortcut, out in zip(*bands, strict=True):
-        part = F.layer_norm(part, norm.normalized_shape, norm.weight, norm.bias, norm.eps)
-        change = fused_linear(fused_linear(part, *widen, gelu=True), *narrow)
-        torch.addcmul(shortcut, change, block.gamma, out=out)
-    return result
+    mixed, norm = block.conv_dw(x).permute(0, 2, 3, 1), block.norm
+    first, second, gamma = block.mlp.fc1, block.mlp.fc2, block.gamma
+    widen = first.weight.flatten(1).to(mixed), first.bias.to(mixed)
+    narrow = (second.weight.flatten(1) * gamma[:, None]).to(mixed), (second.bias * gamma).to(mixed)
+
+    def mlp(rows: Tensor) -> Tensor:
+        rows = F.layer_norm(rows, norm.normalized_shape, norm.weight, norm.bias, norm.eps)
+        return fused_linear(fused_linear(rows, *widen, gelu=True), *narrow)
+
+    # The result takes the place of `mixed`: new memory is slow to touch.
+    rows, shortcut = mixed.flatten(0, 2), x.permute(0, 2, 3, 1).flatten(0, 2)
+    if found := reuse.stale(block, x):
+        change, positions = found
+        change.index_copy_(0, positions, in_chunks(mlp, rows.index_select(0, positions)))
+        torch.add(change, shortcut, out=rows)
+    else:
+        reuse.keep(block, in_chunks(mlp, rows, out=rows), copy=True).add_(shortcut)
+    return rows.view(mixed.shape).permute(0, 3, 1, 2)

@@ -1,5 +1,6 @@
 """Large matmuls on the CPU, by whichever of torch's libraries is quicker."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import torch
@@ -12,10 +13,13 @@ from mmdgcl.accel.hardware import (
     has_onednn_kernels,
     is_eager_on_cpu,
     onednn_is_quicker,
+    thread_pairs,
 )
 
 # oneDNN takes longer to start, which a smaller weight does not repay.
 _LEAST_WEIGHT = 256 * 256
+# The values in a chunk of rows, and the multiple that its length is padded to.
+_CHUNK, _ROUND = 1 << 18, 64
 
 
 def fused_linear(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
@@ -40,10 +44,20 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return (fused_linear if _takes_onednn(x, weight) else F.linear)(x, weight, bias)
 
 
-def batched_linear(x: Tensor, weights: Tensor, out: Tensor) -> Tensor:
-    """Write `x[i] @ weights[i].T` to `out[i]` for each i, and return `out`."""
-    if not _takes_onednn(x, weights[0]):
-        return torch.bmm(x, weights.mT, out=out)
-    for rows, weight, result in zip(x, weights, out, strict=True):
-        result.copy_(fused_linear(rows, weight, None))
+def in_chunks(
+    function: Callable[[Tensor], Tensor], rows: Tensor, out: Tensor | None = None
+) -> Tensor:
+    """Return `function(rows)`, for one that treats each row alone, from chunks of a few lengths.
+
+    oneDNN generates code for each new shape, which takes longer than a small chunk does.
+    `out` may be `rows` itself.
+    """
+    length = max(_CHUNK * thread_pairs() // (rows.shape[1] * _ROUND), 1) * _ROUND
+    for start in range(0, len(rows), length):
+        part = rows[start : start + length]
+        spare = -len(part) % _ROUND
+        found = function(F.pad(part, (0, 0, 0, spare)) if spare else part)
+        out = found.new_empty(len(rows), found.shape[1]) if out is None else out
+        out[start : start + length] = found[: len(part)]
+    assert out is not None
     return out

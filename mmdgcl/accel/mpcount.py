@@ -17,6 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmdgcl.accel.bands import map_bands
+from mmdgcl.accel.layers import in_turn
 from mmdgcl.accel.matmul import linear
 from mmdgcl.accel.patching import is_hooked, predicts_on_cpu, replace
 from mmdgcl.models.backbones import VGG16BN
@@ -70,12 +71,10 @@ def _vgg(backbone: VGG16BN, x: Tensor) -> tuple[Tensor, ...]:
     for stage in stages[:2]:
         cells = torch.ones(x.shape[-2] // 2, x.shape[-1] // 2, dtype=torch.bool)
         bands = -(-x[:, 0].numel() * stage[0].out_channels // _VGG_BAND)
-        x = map_bands(stage, [x], cells, halo=1, bands=bands)
+        x = map_bands(partial(in_turn, stage), [x], cells, halo=1, bands=bands)
     features = []
     for stage in stages[2:]:
-        # Layer by layer, so that the stage's input is freed.
-        for layer in stage:
-            x = layer(x)
+        x = in_turn(stage, x)
         features.append(x)
     return tuple(features)
 

@@ -18,11 +18,22 @@ def replace(module: nn.Module, method: str, function: Callable[..., Any], *first
     vars(module).setdefault(method, _Replacement(function, module, *first))
 
 
+def wrap(module: nn.Module, method: str, function: Callable[..., Any], *first: Any) -> None:
+    """Make `module.method(...)` call `function(module, the method as it is now, *first, ...)`."""
+    inner = vars(module).pop(method, None) or partial(getattr(type(module), method), module)
+    replace(module, method, function, inner, *first)
+
+
+def is_replaced(module: nn.Module, method: str) -> bool:
+    """Return whether `replace` has given a module this method."""
+    return isinstance(vars(module).get(method), _Replacement)
+
+
 def restore(model: nn.Module) -> None:
     """Undo every `replace` in a model."""
     for module in model.modules():
-        for method, value in list(vars(module).items()):
-            if isinstance(value, _Replacement):
+        for method in list(vars(module)):
+            if is_replaced(module, method):
                 delattr(module, method)
 
 

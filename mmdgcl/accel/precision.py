@@ -3,17 +3,11 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from mmdgcl.accel.hardware import autocast
 from mmdgcl.accel.patching import replace
-
-
-def _widened(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_widened, value))
-    narrow = isinstance(value, Tensor) and value.dtype in (torch.bfloat16, torch.float16)
-    return value.float() if narrow else value
+from mmdgcl.functional.precision import widened
 
 
 def _in_precision(module: nn.Module, name: str, precision: str, /, *args: Any, **named: Any) -> Any:
@@ -21,7 +15,7 @@ def _in_precision(module: nn.Module, name: str, precision: str, /, *args: Any, *
     if module.training:
         return method(module, *args, **named)
     if precision == "fp32":
-        args, named = _widened(args), {key: _widened(value) for key, value in named.items()}
+        args, named = widened(args), {key: widened(value) for key, value in named.items()}
     with autocast(precision, next(module.parameters(), torch.empty(0)).device):
         return method(module, *args, **named)
 

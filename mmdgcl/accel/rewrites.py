@@ -10,10 +10,13 @@ from mmdgcl.accel.hardware import PRECISIONS, int8_device
 from mmdgcl.accel.int8 import rewrite_in_int8
 from mmdgcl.accel.layers import rewrite_layers, rewrite_linear_layers
 from mmdgcl.accel.mpcount import rewrite_mpcount
-from mmdgcl.accel.patching import restore
+from mmdgcl.accel.patching import restore, wrap
 from mmdgcl.accel.precision import set_precision
+from mmdgcl.accel.reuse import remembering
 from mmdgcl.compat import mmcv_ops
 from mmdgcl.errors import InputError
+from mmdgcl.models.backbones import TimmBackbone
+from mmdgcl.models.counting import ContextNeck, CrowdCounter
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -69,11 +72,21 @@ def optimize(model: Model, precision: str | None = None, *, enabled: bool = True
     if is_counter:
         rewrite_mpcount(model)
         rewrite_layers(model)
+        if isinstance(model, CrowdCounter):
+            _remember_frames(model)
     elif all(device.type == "cpu" for device in devices) and not mmcv_ops.is_compiled():
         for part in _channels_last_parts(model):
             rewrite_layers(part)
     rewrite_linear_layers(model)
     return model
+
+
+def _remember_frames(counter: CrowdCounter) -> None:
+    # Other parts go in bands, or may call a layer twice.
+    whole_maps = (type(counter.backbone), type(counter.neck)) == (TimmBackbone, ContextNeck)
+    for method in ("maps", "cells_and_sizes"):
+        if hasattr(counter, method):
+            wrap(counter, method, remembering, whole_maps)
 
 
 def _channels_last_parts(detector: nn.Module) -> list[nn.Module]:

@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from mmdet.models.dense_heads import DETRHead
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
 from mmdet.models.losses import focal_loss
@@ -20,6 +19,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from mmdgcl.compat.mmcv_ops import is_compiled
+from mmdgcl.functional.precision import widened
 
 _assign = MaxIoUAssigner.assign
 
@@ -49,19 +49,12 @@ def keep_ignore_regions() -> None:
     MaxIoUAssigner.assign = _assign_with_ignore_regions
 
 
-def _widened(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_widened, value))
-    is_half = isinstance(value, Tensor) and value.dtype in (torch.bfloat16, torch.float16)
-    return value.float() if is_half else value
-
-
 def _with_float32_arguments(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
-    def widened(*args: Any, **kwargs: Any) -> Any:
-        return method(*_widened(args), **{key: _widened(value) for key, value in kwargs.items()})
+    def in_float32(*args: Any, **kwargs: Any) -> Any:
+        return method(*widened(args), **{key: widened(value) for key, value in kwargs.items()})
 
-    return widened
+    return in_float32
 
 
 def _focal_loss_in_torch(pred: Tensor, target: Tensor, *args: Any, **kwargs: Any) -> Tensor:

@@ -34,6 +34,8 @@ ZonesArgument = str | os.PathLike[str] | Zones | None
 Inferencer = TypeVar("Inferencer", bound="MediaInferencer")
 
 GPU_BATCH = 8
+# A model takes nothing over from one span of so many seconds into the next.
+SPAN_SECONDS = 10
 # A batch ends early once it has so many pixels.
 _BATCH_PIXELS = 20_000_000
 
@@ -46,6 +48,7 @@ class SourceState:
     masks: ZoneMasks | None = None
     watch: FrameWatch = field(default_factory=FrameWatch)
     clock: float = 0.0  # the seconds of the current frame, on a clock that never goes back
+    moving: bool = True  # whether it is a video or a camera
     own: Any = None  # for the inferencer's own use
 
 
@@ -186,7 +189,7 @@ class MediaInferencer(ABC, Generic[R]):
                 try:
                     if item.source is not source or state is None:
                         source = item.source
-                        state = SourceState(self._view(source, camera))
+                        state = SourceState(self._view(source, camera), moving=source.is_video)
                     state.clock = item.time or 0.0
                     about = {"path": item.source.path, "frame": item.index, "time": item.time}
                     status = state.watch(item.image, item.time)
@@ -251,8 +254,12 @@ class MediaInferencer(ABC, Generic[R]):
             state.masks = masks
         if output is None:
             with self._turn:
-                (output,) = self._run([image])
+                output = self._run_next(image, state)
         return self._result(output, state, size_hw=size_hw, masks=state.masks, **about)
+
+    def _run_next(self, image: np.ndarray, state: SourceState) -> Any:
+        """Return the model's output for a source's next frame."""
+        return self._run([image])[0]
 
     def _frames(
         self, sources: Iterable[Source], every: int | str

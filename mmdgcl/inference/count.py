@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from mmdgcl.accel.reuse import Memory
 from mmdgcl.functional.count_range import CountRange, rounded
 from mmdgcl.functional.polygons import outside
-from mmdgcl.inference.base import MediaInferencer, SourceState, ZonesArgument
+from mmdgcl.inference.base import SPAN_SECONDS, MediaInferencer, SourceState, ZonesArgument
 from mmdgcl.inference.counting_engine import CountingEngine, SizeRange, Weights
 from mmdgcl.inference.results import Record, Result, short, zone_records, zone_rows
 from mmdgcl.io.records import Format
@@ -127,6 +128,7 @@ class CountInferencer(MediaInferencer[CountResult]):
             resizing. By default the model chooses. With one, counts have no `low` and `high`.
         zones: A zones file, a LabelMe file, or a folder of LabelMe files named after the cameras.
         optimize: Whether to rewrite the model for speed. False runs plain torch.
+        reuse: In videos and cameras, on a CPU, count again only where the picture has changed.
 
     Raises:
         InputError: The weights or zones cannot be read, or a setting is unknown.
@@ -145,12 +147,22 @@ class CountInferencer(MediaInferencer[CountResult]):
         zones: ZonesArgument = None,
         *,
         optimize: bool = True,
+        reuse: bool = True,
     ) -> None:
         self.engine = CountingEngine(weights, precision, device, size_range, optimize)
+        self.reuse = reuse and optimize and self.engine.device.type == "cpu"
         super().__init__(self.engine.device, zones)
 
     def _run(self, images: Sequence[np.ndarray]) -> list[CountMap]:
         return self.engine.count_all(images)
+
+    def _run_next(self, image: np.ndarray, state: SourceState) -> CountMap:
+        if not (self.reuse and state.moving):
+            return self.engine(image)
+        span = state.clock // SPAN_SECONDS
+        if state.own is None or state.own[0] != span:
+            state.own = span, Memory()
+        return state.own[1](self.engine, image)
 
     def _result(self, output: CountMap, state: SourceState, **about: Any) -> CountResult:
         stored = self.engine.count_range

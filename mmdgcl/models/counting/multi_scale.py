@@ -15,7 +15,7 @@ from timm.layers import LayerNorm2d
 from torch import Tensor, nn
 
 from mmdgcl.errors import InputError
-from mmdgcl.functional.resize import resize
+from mmdgcl.functional.resize import centred_padding, resize
 from mmdgcl.functional.scale_fusion import (
     covering_boxes,
     enlarged,
@@ -95,7 +95,8 @@ class MultiScaleCounter(CrowdCounter):
             nn.Conv2d(size_channels, 1, 1),
         )
 
-    def _cells_and_sizes(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def cells_and_sizes(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return one level's density map and the sizes of its heads."""
         feature, deepest = self.extract(images)
         sizes = self.size_head(deepest).float() + math.log2(_GRID)
         return self.density_head(feature, None)[0], sizes
@@ -110,7 +111,7 @@ class MultiScaleCounter(CrowdCounter):
                 first = next(iter(result))
                 result[first] = result[first] + self._unused()
             return result
-        cells, sizes = self._cells_and_sizes(torch.stack(list(inputs)))
+        cells, sizes = self.cells_and_sizes(torch.stack(list(inputs)))
         errors = []
         for predicted, sample in zip(sizes[:, 0], data_samples, strict=True):
             columns, rows = (sample.gt_points / _GRID).long().T
@@ -129,12 +130,11 @@ class MultiScaleCounter(CrowdCounter):
 
     def _level(self, image: Tensor, tiled: bool) -> Sequence[Tensor]:
         height, width = image.shape[-2:]
-        step = self.size_multiple
-        margins = [(side + step - 1) // step * step - side for side in (width, height)]
-        images = F.pad(image, (0, margins[0], 0, margins[1])).to(self.data_preprocessor.device)
+        left, right, top, bottom = centred_padding((height, width), self.size_multiple)
+        images = F.pad(image, (0, left + right, 0, top + bottom)).to(self.data_preprocessor.device)
         if not tiled:
-            return self._cells_and_sizes(images)
-        return [x.cpu() for x in map_tiles(self._cells_and_sizes, images, self.tile, self.halo)]
+            return self.cells_and_sizes(images)
+        return [x.cpu() for x in map_tiles(self.cells_and_sizes, images, self.tile, self.halo)]
 
     def _finest(self, canvas: Tensor, weight: Tensor) -> Tensor:
         """The canvas's cells around the grid positions that have a weight, and zero elsewhere."""

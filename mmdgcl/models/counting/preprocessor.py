@@ -82,4 +82,9 @@ class CountPreprocessor(BaseDataPreprocessor):
 
     def normalise(self, images: Tensor) -> Tensor:
         """Return a batch of RGB bytes as the backbone's input."""
-        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        if torch.onnx.is_in_onnx_export():
+            return (images - self.mean) / self.std
+        # By whole rows: torch does not vectorise a broadcast over three channels.
+        pixels, width = images.permute(0, 2, 3, 1), images.shape[3]
+        mean, std = (each.flatten().repeat(width) for each in (self.mean, self.std))
+        return ((pixels.flatten(2) - mean) / std).view(pixels.shape).permute(0, 3, 1, 2)
