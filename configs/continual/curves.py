@@ -23,7 +23,7 @@ for strength in (0.05, 0.2, 1):
     hooks[f"moments_{strength}"] = dict(project=project, merge=dict(merge, strength=strength))
 
 curves = dict(
-    methods={name: dict(default_hooks=each) for name, each in hooks.items()},
+    methods=dict(plain={}, **{name: dict(default_hooks=each) for name, each in hooks.items()}),
     only=["plain", *sorted(hooks)],
     seeds=[0, 1, 2],
 )

@@ -2,7 +2,7 @@
 
 import argparse
 
-from mmdgcl.cli.media import Run, add_media_arguments
+from mmdgcl.cli.media import Run, add_archive_arguments, add_media_arguments
 from mmdgcl.cli.options import add_counter_arguments, size_range_from
 from mmdgcl.cli.report import add_history_arguments, recording
 from mmdgcl.compat.quick_start import import_quickly
@@ -18,7 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="default: bf16 where the hardware has it, else fp32; int8 is for x86 CPUs",
     )
+    parser.add_argument(
+        "--no-reuse",
+        dest="reuse",
+        action="store_false",
+        help="count each frame of a video or camera whole, and not only where it has changed",
+    )
     add_media_arguments(parser)
+    add_archive_arguments(parser)
     parser.add_argument("--density", action="store_true", help="save density maps as .npy")
     parser.add_argument(
         "--points", action="store_true", help="save head positions as CSV; add them to --json rows"
@@ -38,5 +45,5 @@ def run(args: argparse.Namespace) -> int:
         from mmdgcl.inference.count import CountInferencer
 
         settings = args.weights, args.precision, args.device, size_range_from(args), job.zones
-        counter = CountInferencer(*settings, optimize=args.optimize)
+        counter = CountInferencer(*settings, optimize=args.optimize, reuse=args.reuse)
         return job.print_rows(counter, keep, points=args.points and args.format == "json")

@@ -3,13 +3,14 @@
 import argparse
 from typing import Any
 
-from mmdgcl.cli.media import Run, add_media_arguments
+from mmdgcl.cli.media import Run, add_archive_arguments, add_media_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's options."""
     add_detector_arguments(parser, "; without it --json lists all boxes, since scoring needs them")
     add_media_arguments(parser)
+    add_archive_arguments(parser)
 
 
 def add_detector_arguments(parser: argparse.ArgumentParser, about_scores: str = "") -> None:

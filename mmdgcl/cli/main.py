@@ -57,6 +57,7 @@ _GRACE_SECONDS = 10
 _PIP = f"{shlex.quote(sys.executable)} -m pip install"
 _EXTRAS = {
     "onnx": ("onnx", "onnxruntime", "onnxscript"),
+    "ray": ("ray[data]",),
     "serve": ("fastapi", "httpx", "nicegui", "prometheus_client", "uvicorn"),
     "tensorboard": ("tensorboard",),
 }
@@ -75,9 +76,9 @@ def remedy(error: ImportError) -> str | None:
         )
     missing = (error.name or "").partition(".")[0] or str(error)
     for extra, packages in _EXTRAS.items():
-        if any(package in missing.lower() for package in packages):
+        if missing == extra or any(package in missing.lower() for package in packages):
             # By their own names: `mmdgcl[extra]` would put mmcv-lite beside a compiled MMCV.
-            return f"This needs the extra mmdgcl[{extra}]: {_PIP} {' '.join(packages)}"
+            return f"This needs the extra mmdgcl[{extra}]: {_PIP} {shlex.join(packages)}"
     return None
 
 

@@ -10,18 +10,23 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mmdgcl import __version__
 from mmdgcl.cli.cameras import add_camera_arguments, cameras_from, say, seconds, zones_from
 from mmdgcl.cli.main import report
+from mmdgcl.errors import InputError
 from mmdgcl.inference.health import CameraHealth
 from mmdgcl.io.folders import Skipped
 from mmdgcl.io.records import RecordWriter, printable
 
 if TYPE_CHECKING:
     from mmdgcl.inference.base import MediaInferencer
+    from mmdgcl.io.media.outputs import OutputFolder
     from mmdgcl.io.media.sources import Source
 
 _QUIET_SECONDS = 2
 _OUTPUTS = ("overlay", "density", "points", "plot", "mot", "visits")
+# The arguments that change no file's rows.
+_HOW = ("inputs", "out_dir", "ray", "run")
 
 
 def add_input_arguments(parser: argparse.ArgumentParser, every: str, cameras: bool) -> None:
@@ -87,6 +92,19 @@ def add_media_arguments(parser: argparse.ArgumentParser, camera_every: str = "1s
     )
 
 
+def add_archive_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options for runs over many files."""
+    parser.add_argument(
+        "--resume",
+        action="store_true",
+        help="keep each finished file's rows in --out-dir, and skip the file when run again; "
+        "a failure is a row too",
+    )
+    parser.add_argument(
+        "--ray", action="store_true", help="share the files out over the running Ray cluster"
+    )
+
+
 def find_inputs(args: argparse.Namespace, skipped: Skipped | None = None) -> list[Source]:
     """Return the inputs' files. Call it before a model loads, so that a slip is told at once."""
     from mmdgcl.io.media.sources import find_sources
@@ -121,6 +139,10 @@ class Run:
             self.every = seconds("--every", args.every or args.camera_every, bare=False)
             self._duration = seconds("--duration", args.duration) if args.duration else None
         self.zones = zones_from(args, self.cameras)
+        self._resume, self._ray = (getattr(args, flag, False) for flag in ("resume", "ray"))
+        self._options: dict[str, Any] = {}
+        if self.cameras and (self._resume or self._ray):
+            raise InputError("--resume and --ray are for files; leave them out for a camera")
 
     def writer(self, columns: Mapping[str, str]) -> RecordWriter:
         """Return a writer of rows with these columns, after those that say where a row is from."""
@@ -131,7 +153,8 @@ class Run:
             first = {"path": "", "frame": "d", "time": ".2f"}
         else:
             first = {"path": ""}
-        return RecordWriter(sys.stdout, self._args.format, {**first, **columns})
+        last = {"error": ""} if self._resume and self._args.format == "csv" else {}
+        return RecordWriter(sys.stdout, self._args.format, {**first, **columns, **last})
 
     def print_rows(
         self, inferencer: MediaInferencer, keep: Callable[[Any], None] | None = None, **options: Any
@@ -140,7 +163,7 @@ class Run:
 
         `keep` is given each result first, and `options` go to its `record`.
         """
-        writer = self.writer(inferencer.columns(self._args.format))
+        writer, self._options = self.writer(inferencer.columns(self._args.format)), options
         with closing(self.results(inferencer)) as results:
             for result in results:
                 if keep:
@@ -186,15 +209,41 @@ class Run:
                 yield seen
                 health.add(seen)
 
+    def _items(self, inferencer: MediaInferencer, outputs: OutputFolder) -> Generator:
+        from mmdgcl.inference.cluster import Job, run_on_ray
+        from mmdgcl.inference.jobs import run_files
+        from mmdgcl.inference.resume import Journal, content_of
+
+        args, wanted = self._args, self._wanted
+
+        def run(sources: list[Source]) -> Generator:
+            if self._ray:
+                outputs.used = bool(wanted)
+                job = Job(inferencer, args.every, args.out_dir, wanted, self._options)
+                return run_on_ray(job, sources)
+            return run_files(inferencer, sources, args.every, outputs, wanted)
+
+        if not self._resume:
+            return run(self.sources)
+        settings = {name: repr(value) for name, value in vars(args).items() if name not in _HOW}
+        files = [content_of(getattr(args, name, None)) for name in ("weights", "config", "zones")]
+        journal = Journal(args.out_dir, [__version__, type(inferencer).__name__, settings, files])
+        return journal.resumed(
+            self.sources,
+            run,
+            lambda result: result.record(**self._options),
+            inferencer.empty_record(None),
+            say,
+        )
+
     def _read(self, inferencer: MediaInferencer) -> Generator[Any, None, None]:
         from tqdm import tqdm
 
         from mmdgcl.inference.base import Failure
-        from mmdgcl.inference.jobs import run_files
         from mmdgcl.io.media.outputs import OutputFolder
 
         outputs = OutputFolder(self._args.out_dir, self.sources)
-        items = run_files(inferencer, self.sources, self._args.every, outputs, self._wanted)
+        items = self._items(inferencer, outputs)
         positions = {source: position for position, source in enumerate(self.sources)}
         announced = set()
         # In a log file, the bar is a line now and then.
@@ -215,14 +264,13 @@ class Run:
                     if on_screen and shares_screen and bar.format_dict["elapsed"] >= _QUIET_SECONDS:
                         bar.clear()
                     if isinstance(item, Failure):
-                        self._skipped.add(item.name, item.reason)
+                        if item.reason:
+                            self._skipped.add(item.name, item.reason)
                         self.fail(item.error)
-                    elif isinstance(item, Exception):
-                        self.fail(item)
                     else:
                         frame, view = item[0], item[1].view
                         named = view and (frame.source.cameras[0], view.name)
-                        if self.zones and named not in announced:
+                        if view and self.zones and named not in announced:
                             announced.add(named)
                             say(f"{frame.source}: zones of {view.name} ({view.file})")
                         yield item[1]

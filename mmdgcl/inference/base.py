@@ -57,8 +57,9 @@ class Failure:
     """An input that gave no result, or not all of its results."""
 
     name: str
-    reason: str  # a few words that can follow a number
-    error: InputError
+    reason: str  # a few words that can follow a number; none if only an output failed
+    error: InputError | OSError
+    source: Any = None
 
 
 class MediaInferencer(ABC, Generic[R]):
@@ -103,7 +104,7 @@ class MediaInferencer(ABC, Generic[R]):
         """Return the result for one output; `about` are the fields of `Result`."""
 
     @abstractmethod
-    def _empty_record(self, view: View | None) -> Record:
+    def empty_record(self, view: View | None) -> Record:
         """Return the record of a camera that gave no result."""
 
     @abstractmethod
@@ -134,7 +135,7 @@ class MediaInferencer(ABC, Generic[R]):
         self,
         inputs: Any,
         every: int | str = 1,
-        on_error: Callable[[InputError], None] | None = None,
+        on_error: Callable[[Any], None] | None = None,
         *,
         camera: str | None = None,
     ) -> Generator[R, None, None]:
@@ -182,7 +183,9 @@ class MediaInferencer(ABC, Generic[R]):
                 if isinstance(item, InputError):
                     partly = isinstance(item, DamagedVideoError)
                     name = str(item).partition(": ")[0]
-                    yield Failure(name, "damaged in part" if partly else "unreadable", item)
+                    yield Failure(
+                        name, "damaged in part" if partly else "unreadable", item, item.source
+                    )
                     continue
                 if item.source is source and state is None:
                     continue  # What was wrong with one frame is wrong with the rest.
@@ -192,11 +195,12 @@ class MediaInferencer(ABC, Generic[R]):
                         state = SourceState(self._view(source, camera), moving=source.is_video)
                     state.clock = item.time or 0.0
                     about = {"path": item.source.path, "frame": item.index, "time": item.time}
-                    status = state.watch(item.image, item.time)
+                    # A span cannot tell since when its picture has stood still.
+                    status = state.watch(item.image, None if source.span else item.time)
                     result = self._predict(item.image, state, output, status=status, **about)
                 except InputError as error:
                     state = None
-                    yield Failure(str(source), "unusable", InputError(f"{source}: {error}"))
+                    yield Failure(str(source), "unusable", InputError(f"{source}: {error}"), source)
                 else:
                     yield item, result
 
@@ -233,7 +237,7 @@ class MediaInferencer(ABC, Generic[R]):
         return self.zones.find(*names, named=named) if self.zones else None
 
     def _observe(self, frame: "LiveFrame", state: SourceState) -> CameraResult[R]:
-        trouble = frame.problem, frame.lasting, self._empty_record(state.view)
+        trouble = frame.problem, frame.lasting, self.empty_record(state.view)
         seen = CameraResult[R](frame.camera, frame.clock, frame.status, None, frame.image, *trouble)
         if frame.image is None or frame.status in NO_SCENE:
             return seen

@@ -169,7 +169,7 @@ class CountInferencer(MediaInferencer[CountResult]):
         spread = stored.for_image(output.count, output.disagreement) if stored else None
         return CountResult(_map=output, _range=spread, **about)
 
-    def _empty_record(self, view: View | None) -> Record:
+    def empty_record(self, view: View | None) -> Record:
         return dict.fromkeys(("count", "status", "low", "high")) | zone_records(
             view, {}, _ZONE_KEYS
         )

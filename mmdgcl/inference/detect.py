@@ -193,7 +193,7 @@ class DetectInferencer(MediaInferencer[DetectResult]):
             **about,
         )
 
-    def _empty_record(self, view: View | None) -> Record:
+    def empty_record(self, view: View | None) -> Record:
         record = dict.fromkeys(("count", "width", "height", "classes", "boxes", "version"))
         record |= {"classes": list(self.classes), "version": VERSION, "status": None}
         return record | zone_records(view, {}, _ZONE_KEYS)

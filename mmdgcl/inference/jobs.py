@@ -5,6 +5,7 @@ The kinds of output are "overlay", "density" and "plot", and the text files of `
 
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from mmdgcl.errors import InputError
 from mmdgcl.inference.base import Failure, MediaInferencer
-from mmdgcl.inference.results import CameraResult, R
+from mmdgcl.inference.results import CameraResult, Record
 from mmdgcl.io.atomic import atomic_path, fit_name
 from mmdgcl.io.media.images import write_image
 from mmdgcl.io.media.outputs import OutputFolder
@@ -21,18 +22,44 @@ from mmdgcl.io.media.sources import Frame, Source
 TEXTS = {"points": "points.csv", "mot": "mot.txt", "visits": "visits.csv"}
 # Of a camera, only the newest of these is kept, so that they fill no disk.
 _NEWEST = {"overlay": "overlay.jpg", "density": "density.npy", "points": "points.csv"}
+# A frame with its result, or a failure.
+Item = tuple[Frame, Any] | Failure
+
+
+@dataclass
+class Recorded:
+    """Stands for a result that was made elsewhere or earlier, of which the record is left."""
+
+    kept: Record
+    view = None
+
+    @classmethod
+    def item(
+        cls, source: Source, record: Record, time: float | None = None, progress: float = 1.0
+    ) -> Item:
+        """Return the item of a record. Its frame has no pixels."""
+        return Frame(source, np.empty((0, 0, 3), np.uint8), None, time, progress), cls(record)
+
+    def record(self, **_: Any) -> Record:
+        """Return the record."""
+        return self.kept
+
+
+def source_of(item: Item) -> Source:
+    """Return the input that an item is from."""
+    return item.source if isinstance(item, Failure) else item[0].source
 
 
 def run_files(
-    inferencer: MediaInferencer[R],
+    inferencer: MediaInferencer,
     sources: Sequence[Source],
     every: int | str,
     outputs: OutputFolder,
     wanted: Collection[str],
-) -> Generator[tuple[Frame, R] | Failure | OSError | InputError, None, None]:
+) -> Generator[Item, None, None]:
     """Yield what `inferencer.results` does, and save each source's `wanted` outputs.
 
-    An output that cannot be written is yielded as its error; the results go on. Closing the
+    An output that cannot be written is yielded as a failure; the results go on. Closing the
     generator keeps what has been written of a video's outputs.
     """
     with closing(inferencer.results(sources, every)) as items:
@@ -52,7 +79,7 @@ def run_files(
             except (OSError, InputError) as error:
                 if isinstance(error.__context__, GeneratorExit | KeyboardInterrupt):
                     raise
-                yield error
+                yield Failure(str(source), "", error, source)
             while isinstance(item, tuple) and item[0].source is source:
                 yield item
                 item = next(items, None)

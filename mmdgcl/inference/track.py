@@ -258,7 +258,7 @@ class TrackInferencer(MediaInferencer[TrackResult]):
             **about,
         )
 
-    def _empty_record(self, view: View | None) -> Record:
+    def empty_record(self, view: View | None) -> Record:
         return {"count": None, "status": None, "crossings": [], "totals": None}
 
     def columns(self, format: Format) -> dict[str, str]:

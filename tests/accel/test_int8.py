@@ -5,6 +5,7 @@ from fixtures.speed import needs_int8
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mmdgcl.accel import int8
 from mmdgcl.accel.int8 import Int8Convolution, round_kernels, to_bytes
 
 
@@ -25,8 +26,9 @@ def test_an_edge_filter_still_sums_to_zero():
 @needs_int8
 @pytest.mark.parametrize("low", [0, -100, -254])
 @torch.no_grad()
-def test_whole_numbers_are_convolved_exactly(low):
+def test_whole_numbers_are_convolved_exactly(low, monkeypatch):
     """The largest products are among them, which would overflow with weights of all 8 bits."""
+    monkeypatch.setattr(int8, "_LEAST_WORK", 0)
     torch.manual_seed(0)
     maps = torch.randint(low, low + 255, (2, 32, 6, 8)).float()
     conv = torch.nn.Conv2d(32, 40, 3, padding=1).eval()

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from mmdgcl.accel import matmul
-from mmdgcl.accel.matmul import batched_linear, linear
+from mmdgcl.accel.matmul import in_chunks, linear
 
 
 @pytest.fixture(params=[False, True], autouse=True)
@@ -28,11 +28,13 @@ def test_whole_numbers_are_multiplied_exactly_in_any_layout(rows):
     assert torch.equal(linear(x, weight, bias).long(), x.long() @ weight.long().T + 1)
 
 
-@torch.no_grad()
-def test_each_product_of_a_batch_has_its_own_weight():
-    x, weights, out = whole_numbers(3, 7, 256), whole_numbers(3, 300, 256), torch.empty(3, 7, 300)
-    assert batched_linear(x, weights, out) is out
-    assert torch.equal(out.long(), x.long() @ weights.long().mT)
+@pytest.mark.parametrize("length", [1, 64, 65, 300])
+def test_chunks_of_few_lengths_give_the_whole(monkeypatch, length):
+    monkeypatch.setattr(matmul, "_CHUNK", 128 * 3)
+    rows, lengths = whole_numbers(length, 3), set()
+    expected = rows.cumsum(1)
+    found = in_chunks(lambda part: lengths.add(len(part)) or part.cumsum(1), rows, out=rows)
+    assert found is rows and torch.equal(rows, expected) and not any(n % 64 for n in lengths)
 
 
 def test_gradients_and_autocast_still_work():

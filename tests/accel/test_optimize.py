@@ -16,7 +16,7 @@ from fixtures.one_stage import detect, tiny_detector
 from fixtures.speed import needs_int8
 from torch.utils.flop_counter import FlopCounterMode
 
-from mmdgcl.accel import hardware, int8, layers, matmul, mpcount, optimize, winograd
+from mmdgcl.accel import convolution, hardware, int8, matmul, mpcount, optimize
 from mmdgcl.checkpoint.description import build_described, describe
 from mmdgcl.checkpoint.models import load_model
 from mmdgcl.engine.config import load_config
@@ -42,12 +42,12 @@ def flops_and_result(function):
     return counter.get_total_flops(), result
 
 
-@pytest.mark.parametrize("onednn", [False, True])
+@pytest.mark.parametrize("onednn", [False, pytest.param(True, marks=needs_int8)])
 def test_mpcount_in_tiles_and_bands_equals_the_reference(tmp_path, monkeypatch, onednn):
-    # The processor decides which layers take Winograd's way, and which library multiplies.
-    monkeypatch.setattr(winograd, "onednn_is_quicker", lambda: False)
-    available = torch.backends.mkldnn.is_available()
-    monkeypatch.setattr(matmul, "onednn_is_quicker", lambda: onednn and available)
+    monkeypatch.setattr(convolution, "has_onednn_kernels", lambda: True)
+    monkeypatch.setattr(matmul, "onednn_is_quicker", lambda: onednn)
+    if not onednn:  # Whose operations are not counted.
+        monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace())
     monkeypatch.setattr(mpcount, "_DECODER_BAND", 1000)
     monkeypatch.setattr(mpcount, "_VGG_BAND", 1 << 20)
     reference, image = yardstick(), picture(192, 208)
@@ -58,7 +58,7 @@ def test_mpcount_in_tiles_and_bands_equals_the_reference(tmp_path, monkeypatch, 
     unit = torch.tensor(image).permute(2, 0, 1)[None] / 127.5 - 1
     plain_flops, (density, _) = flops_and_result(lambda: reference.predict(state, unit))
     flops, found = flops_and_result(lambda: counted(model, image))
-    assert flops < 0.7 * plain_flops
+    assert onednn or 0.4 * plain_flops < flops < 0.8 * plain_flops
     assert found.count == pytest.approx(float(density.sum()), rel=1e-5)
     np.testing.assert_allclose(found.density(), density[0, 0], 1e-4, 1e-5 * float(density.max()))
 
@@ -68,6 +68,8 @@ def test_mpcount_in_tiles_and_bands_equals_the_reference(tmp_path, monkeypatch, 
 @pytest.mark.parametrize("patches", [[], [(0, 0), (19, 23)], [(9, 11), (10, 11)]])
 def test_shut_patches_are_left_out(monkeypatch, upsampling, levels, patches):
     monkeypatch.setattr(mpcount, "_DECODER_BAND", 300)
+    # So that the convolutions' operations are counted.
+    monkeypatch.setattr(convolution, "has_onednn_kernels", lambda: False)
     options = {"model.neck.upsampling": upsampling, "model.neck.widths": [(8, 8)] * levels}
     model = tiny_counter(options | {"model.density_head.activation": "softplus"}).eval()
     model.requires_grad_(False)
@@ -87,8 +89,8 @@ def test_shut_patches_are_left_out(monkeypatch, upsampling, levels, patches):
 @pytest.mark.parametrize("size", [(96, 128), (1, 1), (33, 290)])
 def test_the_bundled_counter_in_chunks_equals_its_plain_layers(monkeypatch, fused, size):
     monkeypatch.setattr(matmul, "has_onednn_kernels", lambda: fused)
-    monkeypatch.setattr(winograd, "onednn_is_quicker", lambda: False)
-    monkeypatch.setattr(layers, "_CHUNK", 5000)
+    monkeypatch.setattr(convolution, "has_onednn_kernels", lambda: fused)
+    monkeypatch.setattr(matmul, "_CHUNK", 5000)
     plain, found = (counted(counter("fp32", enabled=on), picture(*size)) for on in (False, True))
     torch.testing.assert_close(found.cells, plain.cells, rtol=1e-3, atol=0)
 
@@ -118,6 +120,7 @@ def test_gradients_equal_the_plain_ones():
 @pytest.mark.parametrize("precision", ["fp32", pytest.param("int8", marks=needs_int8)])
 def test_missing_private_ops_leave_plain_torch(monkeypatch, precision):
     monkeypatch.setattr(hardware, "_cpu_has", lambda feature: feature == "vnni")
+    monkeypatch.setattr(int8, "_LEAST_WORK", 0)
     expected = counted(counter("fp32", enabled=False), picture(64, 64)).cells
     for library in ("mkldnn", "onednn"):
         monkeypatch.setattr(torch.ops, library, SimpleNamespace())
@@ -128,6 +131,7 @@ def test_missing_private_ops_leave_plain_torch(monkeypatch, precision):
 @pytest.mark.parametrize("precision", ["fp32", "auto", pytest.param("int8", marks=needs_int8)])
 def test_a_used_model_is_copied_and_shared_and_follows_its_weights(monkeypatch, precision):
     monkeypatch.setattr(int8, "has_native_int8", lambda: True)
+    monkeypatch.setattr(int8, "_LEAST_WORK", 0)
     model, images = counter(precision), [picture(32 * n, 64) for n in (1, 2, 3, 4)]
     first = [counted(model, image).count for image in images]
     with ThreadPoolExecutor(4) as threads:
@@ -138,6 +142,17 @@ def test_a_used_model_is_copied_and_shared_and_follows_its_weights(monkeypatch, 
         weight.data.mul_(0.9)  # Unseen by torch's version counter.
     assert counted(model, images[0]).count == counted(fresh, images[0]).count != first[0]
     assert [counted(twin, images[0]).count for twin in twins] == [first[0]] * 2
+
+
+@pytest.mark.parametrize("changed", ["conv.weight", "bn.running_var", "bn.running_mean", "bn.bias"])
+@torch.no_grad()
+def test_a_folded_norm_follows_each_of_its_tensors(changed):
+    model, images = tiny_counter().eval(), torch.rand(1, 3, 64, 64) * 255
+    before = optimize(model).extract(images)[0]
+    model.state_dict()[f"neck.levels.2.1.{changed}"].data.add_(0.5)
+    found = model.extract(images)[0]
+    torch.testing.assert_close(found, optimize(model, enabled=False).extract(images)[0])
+    assert not torch.allclose(found, before)
 
 
 def test_a_hooked_layer_is_run_once_and_whole():
@@ -206,7 +221,8 @@ def test_int8_counts_a_real_crowd_like_fp32(real_data, monkeypatch):
 
 
 @needs_int8
-def test_int8_has_no_memory_of_earlier_images():
+def test_int8_has_no_memory_of_earlier_images(monkeypatch):
+    monkeypatch.setattr(int8, "_LEAST_WORK", 0)
     model, image = counter("int8"), picture(64, 64)
     first = counted(model, image).count
     assert counted(model, np.zeros_like(image)).count != first == counted(model, image).count

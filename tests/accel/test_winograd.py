@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -5,43 +7,58 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmdgcl.accel import winograd
-from mmdgcl.accel.winograd import best_side, winograd_conv2d
+from mmdgcl.accel.winograd import is_quicker, transformed, winograd_conv2d
+
+SHAPES = st.tuples(st.integers(1, 3), st.integers(1, 5), st.integers(1, 26), st.integers(1, 26))
 
 
-def check(shape, outputs, side):
-    """Values and gradients, against torch's convolution in float64."""
+def convolved(maps, weight, bias):
+    kernels = (each.to(maps.dtype) for each in transformed(weight))
+    products = [partial(F.conv2d, weight=each, padding=(0, 1)) for each in kernels]
+    return winograd_conv2d(maps, products, bias)
+
+
+def inputs(shape, outputs):
     torch.manual_seed(0)
-    inputs = torch.randn(shape), torch.randn(outputs, shape[1], 3, 3), torch.randn(outputs)
-    exact = [tensor.double().requires_grad_() for tensor in inputs]
-    expected = F.conv2d(*exact, padding=1)
+    return torch.randn(shape), torch.randn(outputs, shape[1], 3, 3), torch.randn(outputs)
+
+
+def assert_close(found, exact):
+    limit = 1e-5 * max(float(exact.detach().abs().max()), 1)
+    torch.testing.assert_close(found.double(), exact, rtol=0, atol=limit)
+
+
+@given(SHAPES, st.integers(1, 5), st.integers(1, 90))
+def test_any_shape_in_chunks_of_any_length(shape, outputs, chunk):
+    tensors = inputs(shape, outputs)
+    with pytest.MonkeyPatch.context() as patch, torch.no_grad():
+        patch.setattr(winograd, "_CHUNK", chunk)
+        assert_close(convolved(*tensors), F.conv2d(*(x.double() for x in tensors), padding=1))
+
+
+@given(SHAPES, st.integers(1, 5))
+def test_gradients_are_those_of_plain_convolution(shape, outputs):
+    tensors = [tensor.requires_grad_() for tensor in inputs(shape, outputs)]
+    exact = [tensor.detach().double().requires_grad_() for tensor in tensors]
     # In place, as a ReLU after it would be.
-    found = winograd_conv2d(*(tensor.requires_grad_() for tensor in inputs), side).mul_(1)
+    found, expected = convolved(*tensors).mul_(1), F.conv2d(*exact, padding=1)
     upstream = torch.randn_like(expected)
-    ours = found, *torch.autograd.grad(found, inputs, upstream.float())
-    theirs = expected, *torch.autograd.grad(expected, exact, upstream)
-    for mine, right in zip(ours, theirs, strict=True):
-        limit = 3e-5 * max(float(right.detach().abs().max()), 1)
-        torch.testing.assert_close(mine.double(), right, rtol=0, atol=limit)
+    ours = torch.autograd.grad(found, tensors, upstream.float())
+    for mine, right in zip(ours, torch.autograd.grad(expected, exact, upstream), strict=True):
+        assert_close(mine, right)
 
 
-@given(
-    st.tuples(st.integers(1, 3), st.integers(1, 5), st.integers(1, 26), st.integers(1, 26)),
-    st.integers(1, 5),
-    st.sampled_from([4, 6]),
-    st.integers(1, 30),
-)
-def test_any_shape_in_chunks_of_any_length(shape, outputs, side, chunk):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(winograd, "_CHUNK_VALUES", (0, 10**6))
-        patch.setattr(winograd, "_CHUNK_TILES", chunk)
-        check(shape, outputs, side)
-
-
-def test_a_wide_layer_goes_in_groups_of_channels():
-    check((1, 640, 7, 9), 513, 4)
+@torch.no_grad()
+def test_bfloat16_rounds_under_three_times_as_much_as_plain_convolution():
+    maps, weight, _ = inputs((1, 32, 16, 16), 32)
+    exact, half = F.conv2d(maps.relu_(), weight, padding=1), maps.bfloat16()
+    plain = F.conv2d(half, weight.bfloat16(), padding=1)
+    assert (convolved(half, weight, None) - exact).std() < 3 * (plain - exact).std()
 
 
 def test_small_or_thin_maps_are_left_to_torch():
-    assert best_side(torch.Size([1, 512, 4, 4]), 512) is None
-    assert best_side(torch.Size([1, 3, 768, 1024]), 64) is None
-    assert best_side(torch.Size([1, 256, 192, 256]), 256) is not None
+    def takes(shape, outputs):
+        return is_quicker(torch.empty(shape, device="meta"), outputs, torch.float32)
+
+    assert takes((1, 256, 192, 256), 256)
+    assert not takes((1, 512, 4, 4), 512) and not takes((1, 3, 768, 1024), 64)

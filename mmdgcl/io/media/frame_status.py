@@ -93,13 +93,18 @@ class FrameWatch:
             image: The source's next frame, in RGB uint8.
             seconds: Its time; None for a photo.
         """
-        if (status := picture_status(image)) != OK or seconds is None:
+        status = picture_status(image)
+        small = thumbnail(image) if status == OK and seconds is not None else None
+        return FROZEN if self.is_frozen(small, seconds or 0.0) else status
+
+    def is_frozen(self, small: np.ndarray | None, seconds: float) -> bool:
+        """Take the next frame as its `thumbnail`, or as None if it shows no scene."""
+        if small is None:
             self._changed = None
-            return status
-        small = thumbnail(image)
+            return False
         if self._changed is None or not is_still(small, self._changed[0]):
             self._changed = small, seconds
-        return FROZEN if seconds - self._changed[1] >= FROZEN_SECONDS else OK
+        return seconds - self._changed[1] >= FROZEN_SECONDS
 
 
 def _grey(image: np.ndarray) -> Image.Image:

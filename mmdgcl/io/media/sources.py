@@ -22,7 +22,7 @@ from mmdgcl.io.digests import file_digest
 from mmdgcl.io.folders import Skipped, expand_glob, list_files, reason_to_skip
 from mmdgcl.io.media.addresses import hidden, split_name
 from mmdgcl.io.media.images import IMAGE_SUFFIXES, as_rgb, image_format, read_image
-from mmdgcl.io.media.video import VIDEO_SUFFIXES, read_video
+from mmdgcl.io.media.video import VIDEO_SUFFIXES, Span, read_video
 
 Item = TypeVar("Item")
 
@@ -43,6 +43,7 @@ class Source:
         error: What is wrong with the input.
         camera: The NAME, if it was given as NAME=PATH.
         file: The encoded photo or video, if bytes or an open file were given.
+        span: Of a video, the seconds from and until which it is read; by default all of it.
     """
 
     path: str | None
@@ -51,6 +52,7 @@ class Source:
     error: InputError | None = None
     camera: str | None = None
     file: IO[bytes] | None = None
+    span: Span | None = None
 
     @cached_property
     def is_video(self) -> bool:
@@ -173,16 +175,18 @@ def _frames(
         encoded = source.path or source.file
         try:
             if source.error:
-                yield source.error
-            elif encoded is None:
+                raise source.error
+            if encoded is None:
                 yield Frame(source, as_rgb(source.array))
             elif source.is_video:
-                for frame in read_video(encoded, every):
+                for frame in read_video(encoded, every, source.span):
                     yield Frame(source, frame.image, frame.index, frame.time, frame.progress)
             else:
                 yield Frame(source, read_image(encoded))
         except InputError as error:
-            yield error if source.path else type(error)(f"{source}: {error}")
+            named = error if source.path or source.error else type(error)(f"{source}: {error}")
+            named.source = source
+            yield named
 
 
 def _is_one(inputs: Any) -> bool:

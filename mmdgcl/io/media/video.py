@@ -33,6 +33,7 @@ _CONTAINERS = {
 VIDEO_SUFFIXES = frozenset(suffix for suffixes in _CONTAINERS.values() for suffix in suffixes)
 _UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600}
 _NAMED_GAPS = 10
+Span = tuple[float, float]
 # As recorders name their files: 20250131093000, 2025-01-31_09-30-00, 20250131T0930.
 _NAMED_TIME = re.compile(
     r"(?<![0-9])(20[0-9]{2})"
@@ -75,6 +76,13 @@ class Sampling:
         """Return a frame's slot. Of the frames that share one, the first is taken."""
         return index // self.frames if self.seconds is None else int(time / self.seconds + 1e-6)
 
+    def slots_from(self, start: float) -> Callable[[int, float], int]:
+        """Return `slot`, but with one for all the frames that need no decoding before `start`."""
+        if self.seconds is None:
+            return lambda index, time: self.slot(index, time) if time >= start else -1
+        first = self.slot(0, start)
+        return lambda index, time: max(self.slot(index, time), first - 1)
+
 
 @dataclass(frozen=True)
 class VideoFrame:
@@ -94,13 +102,14 @@ class VideoFrame:
 
 
 def read_video(
-    path: str | os.PathLike[str] | IO[bytes], every: int | str = 1
+    path: str | os.PathLike[str] | IO[bytes], every: int | str = 1, span: Span | None = None
 ) -> Iterator[VideoFrame]:
     """Yield a video's frames as a player shows them, going on from the next keyframe after damage.
 
     Args:
         path: A path, or a seekable binary file, which is read from its start and left open.
         every: Take every nth frame (10), or one every so often ("2s", "5m").
+        span: Of those, take only the frames from one time in seconds until before another.
 
     Raises:
         DamagedVideoError: After the last frame, if parts could not be read. It names them.
@@ -120,8 +129,14 @@ def read_video(
     time = None
     try:
         with open_video(path) as container:
-            recording = Recording(container, sampling.slot)
+            start, stop = span or (0, math.inf)
+            recording = Recording(container, sampling.slots_from(start))
             for frame, index, time in recording.frames():
+                if time >= stop:
+                    break
+                # The first frame of a span need not be the first of its slot.
+                if time < start or (start and index % sampling.frames):
+                    continue
                 image = as_shown(frame, recording.stream.sample_aspect_ratio)
                 yield VideoFrame(image, index, time, min(time / (recording.length or math.inf), 1))
             if time is None:
@@ -150,6 +165,15 @@ def open_video(path: str | os.PathLike[str] | IO[bytes]) -> Any:
         path.seek(0)
     file = f"file:{path}" if isinstance(path, str | os.PathLike) else path
     return av.open(file, "r", container_options=options, metadata_errors="replace")
+
+
+def video_seconds(path: str | os.PathLike[str]) -> float:
+    """Return the length that a video file states; 0 if it states none, or cannot be opened."""
+    import av
+
+    with suppress(av.FFmpegError, OSError), open_video(path) as container:
+        return max(container.duration or 0, 0) / av.time_base
+    return 0
 
 
 def recording_start(path: str | os.PathLike[str]) -> datetime:

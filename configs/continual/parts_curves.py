@@ -1,0 +1,34 @@
+"""Old against new error between ShanghaiTech's parts, on a CPU. README.md has the commands."""
+
+_base_ = ["../mpcount/resnet18_sha.py", "./curves.py"]
+
+# A plain density-map counter on one view, so that a source trains in three minutes.
+model = dict(error_mask=None, memory=None, patch_head=None, feature_dropout=0.0)
+pipeline = [step for step in _base_.train_dataloader.dataset.pipeline if step.type != "SecondView"]
+train_cfg = dict(max_epochs=10, val_interval=100)
+default_hooks = dict(checkpoint=None, visualization=None)
+
+continual = dict(
+    _base_.curves,
+    order=["sha", "shb"],
+    domains={
+        f"sh{part.lower()}": dict(
+            train=dict(_base_.shanghaitech, part=part, split="train", pipeline=pipeline),
+            val=dict(_base_.shanghaitech, part=part, split="test", indices=list(scored)),
+        )
+        # Every fourth and every eighth test image, by file name.
+        for part, scored in dict(A=range(0, 182, 4), B=range(0, 316, 8)).items()
+    },
+    snapshot=dict(max_images=100),
+    finetune=dict(
+        train_cfg=dict(max_epochs=1),
+        optim_wrapper=dict(optimizer=dict(lr=3e-4)),
+        param_scheduler=[
+            dict(type="LinearLR", start_factor=0.05, by_epoch=False, end=10),
+            dict(type="CosineAnnealingLR", by_epoch=False),
+        ],
+        default_hooks=dict(freeze_norm=dict(after=0.0)),
+    ),
+    metrics=["mae"],
+)
+del pipeline
