@@ -120,7 +120,7 @@ def load_crops(folder: Path, crops: int) -> Work:
 
 def stream(folder: Path, size: Size, items: int, kind: str = "photos") -> Work:
     """The bundled counter on `photos`, on a `video`, or on photos that are decoded `in turn`."""
-    counter = CountInferencer(device="cpu", size_range=(min(size[1], 576),) * 2)
+    counter = CountInferencer(device="cpu", size_range=(min(size[1], 576),) * 2, reuse=False)
     paths: Any = [inputs.photo(folder, size)] * items
     if kind == "in turn":
         return lambda: sum(counter(read_image(path))[0].count for path in paths)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from benchmarks import counting, detection
@@ -19,16 +20,22 @@ def _text(size: tuple[int, int]) -> str:
 def count(folder: Path) -> Iterator[Row]:
     for size in (SMALL, USUAL, LARGE):
         plain = partial(counting.plain_count, folder, size)
-        for precision in ("fp32", "auto", "int8") if size == USUAL else ("fp32",):
+        for precision in ("fp32", "auto") if size == USUAL else ("fp32",):
             ours = partial(counting.count, folder, size, precision)
             tolerance = 1e-4 if precision == "fp32" else 0.05
             yield Row(f"MPCount, `{precision}`", _text(size), ours, plain, PLAIN, 1, tolerance)
-        for precision in ("auto", "int8") if size == USUAL else ("auto",):
-            ours = partial(counting.count, folder, size, precision, None)
-            yield Row(f"Bundled counter, `{precision}`", _text(size), ours, plain, PLAIN)
     ours = partial(counting.count, folder, USUAL, "fp32", 0.1)
     plain = partial(counting.plain_count, folder, USUAL, 0.1)
     yield Row("MPCount, `fp32`, gate 90% shut", _text(USUAL), ours, plain, PLAIN, 1, 1e-2)
+
+
+def int8(folder: Path) -> Iterator[Row]:
+    models = {"Bundled counter": None} | ({"MPCount": 1.0} if "count" in groups() else {})
+    for (name, gate), size in product(models.items(), (SMALL, USUAL)):
+        ours, auto = (
+            partial(counting.count, folder, size, each, gate) for each in ("int8", "auto")
+        )
+        yield Row(f"{name}, `int8`", _text(size), ours, auto, "`auto`")
 
 
 def train(folder: Path) -> Iterator[Row]:
@@ -89,5 +96,5 @@ def start(folder: Path) -> Iterator[Row]:
 def groups() -> dict:
     """Those that can run here."""
     needing_yardstick = (count, train) if os.environ.get("MMDGCL_YARDSTICK") else ()
-    others = detector, ewc, score, target, stream, start
+    others = int8, detector, ewc, score, target, stream, start
     return {group.__name__: group for group in (*needing_yardstick, *others)}

@@ -61,3 +61,19 @@ Models:
     In Collection: MPCount
     Config: configs/mpcount/vgg19_dmcount_sha.py
     Metadata: {Status: only runs}
+  - Name: mpcount_resnet18_sha_short
+    In Collection: MPCount
+    Config: configs/mpcount/resnet18_sha_short.py
+    Metadata: {Status: trained, Scores: docs/results.md}
+  - Name: mpcount_resnet50_sha
+    In Collection: MPCount
+    Config: configs/mpcount/resnet50_sha.py
+    Metadata: {Status: only runs}
+  - Name: mpcount_vgg16_ucf_cc_50
+    In Collection: MPCount
+    Config: configs/mpcount/vgg16_ucf_cc_50.py
+    Metadata: {Status: only runs}
+  - Name: mpcount_vit_small_sha
+    In Collection: MPCount
+    Config: configs/mpcount/vit_small_sha.py
+    Metadata: {Status: only runs}

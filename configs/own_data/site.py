@@ -33,7 +33,7 @@ val_cfg = val_dataloader = val_evaluator = test_cfg = test_dataloader = test_eva
 # Where the weights carry input moments, this recipe takes the place of the average.
 # A count adds up small shifts that a detector's threshold hides, so the merge is stronger here.
 protection = _base_.moments
-protection["merge"]["strength"] = 2.0
+protection["merge"]["strength"] = 0.6
 default_hooks = dict(_base_.no_old_images, checkpoint=None, visualization=None)
 # MMEngine warns of each frozen weight.
 log_level = "ERROR"

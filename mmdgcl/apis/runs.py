@@ -49,6 +49,7 @@ def test(
     show_dir: str | None = None,
     out: str | None = None,
     tta: bool = False,
+    versus: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Score weights on each test domain of a config, with the preprocessing that they store.
 
@@ -58,13 +59,33 @@ def test(
         show_dir: A folder for a picture of each of a counter's predictions.
         out: A `.pkl` file for the predictions; with several domains, `NAME.DOMAIN.pkl`.
         tta: Use test-time augmentation: the config's, or else a horizontal flip.
+        versus: Other weights to compare with, on the same bootstrap samples of the images.
 
     Returns:
-        The scores, under keys such as `shb/mae`. They also go to `metrics.json`.
+        The scores, under keys such as `shb/mae`. They also go to `metrics.json`. With `versus`,
+        those that have an interval also get `KEY_difference` (these weights' less the others'),
+        `KEY_difference_low` and `KEY_difference_high`, which also go to `versus.csv`.
 
     Raises:
         InputError: The config, its data or the weights are at fault.
     """
+    runner = _test_runner(cfg, checkpoint, show_dir, out, tta)
+    if versus is None:
+        return runner.test()
+    from mmdgcl.experiments.comparison import compared
+
+    other = copy.deepcopy(cfg)
+    other.work_dir = os.path.join(runner.work_dir, "versus")
+    return compared(runner, _test_runner(other, versus, None, None, tta))
+
+
+def _test_runner(
+    cfg: Config,
+    checkpoint: str | os.PathLike[str],
+    show_dir: str | None,
+    out: str | None,
+    tta: bool,
+) -> Runner:
     cfg = copy.deepcopy(cfg)
     if cfg.get("test_dataloader") is None:
         raise InputError(f"{cfg.filename} has no test_dataloader, so it cannot be tested.")
@@ -85,4 +106,4 @@ def test(
         cfg.test_evaluator = [*(metrics if isinstance(metrics, list | tuple) else [metrics]), dump]
     if tta:
         add_tta(cfg)
-    return build_runner(cfg).test()
+    return build_runner(cfg)

@@ -14,10 +14,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--show-dir", help="draw each prediction into this folder")
     parser.add_argument("--out", metavar="FILE.pkl", help="save the predictions, a file a domain")
     parser.add_argument("--tta", action="store_true", help="test-time augmentation; default: flip")
+    parser.add_argument(
+        "--versus",
+        metavar="FILE",
+        help="other weights: give the differences, with paired intervals",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     """Run the command."""
     from mmdgcl.apis.runs import test
 
-    test(config_from(args), args.checkpoint, args.show_dir, args.out, args.tta)
+    test(config_from(args), args.checkpoint, args.show_dir, args.out, args.tta, args.versus)

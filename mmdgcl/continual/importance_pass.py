@@ -158,18 +158,20 @@ def take_snapshot(
         for buffer in buffers.values():
             dist.broadcast(buffer)
         bar = tqdm(images, desc="Snapshot", unit="image", disable=process != 0 or not progress)
-        with as_lone_process(), torch.set_grad_enabled(bool(measured)):
+        with as_lone_process(), torch.enable_grad():
             for batch, index in zip(bar, mine, strict=True):
                 _set_buffers(model, buffers)
-                with recorder.recording(_seed_image(seed, index, purpose=1)):
+                own_seed = _seed_image(seed, index, purpose=1)
+                with recorder.recording():
                     loss = _objective(model, batch, sums.estimator.of_outputs)
                 if not math.isfinite(value := loss.item()):
                     raise InputError(
                         f"The loss on image {index} of the old data is {value}; check that "
                         "image's labels, and that the checkpoint's training did not diverge."
                     )
+                found = torch.autograd.grad(loss, list(weights.values()), allow_unused=True)
+                recorder.add_inputs(own_seed)
                 if measured:
-                    found = torch.autograd.grad(loss, list(measured.values()), allow_unused=True)
                     factor = sums.add(value, found)
                     recorder.add_gradients(dict(zip(measured, found, strict=True)), factor)
         sums.reduce(dist.all_reduce)

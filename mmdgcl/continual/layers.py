@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -69,6 +70,9 @@ class MomentRecorder:
     attention, whose queries, keys and values are pooled. A weight that is used without calling
     its layer gets no moments.
 
+    Most of an image is background, where a change does little. So within a call, each position
+    counts by the norm of the gradient at its output; alike if there is none, and in attention.
+
     Args:
         model: The unwrapped model.
         weights: The parameters to record, by name.
@@ -83,35 +87,54 @@ class MomentRecorder:
         self._outputs = {n: MomentSums(len(w), rank, w.device) for n, w in dense.items()}
         # Its own stream, so that the importances are the same with and without moments.
         self._random = torch.Generator()
+        self._calls: list[tuple[str, nn.Module, Tensor, list[Tensor]]] = []
 
-    def _add(self, sums: MomentSums, rows: Tensor, positions: int) -> None:
+    def _add(
+        self, sums: MomentSums, rows: Tensor, positions: int, pulls: Sequence[Tensor] = ()
+    ) -> None:
         """Add a sample of `rows`, whose first `positions` dimensions number them."""
-        if count := rows.shape[:positions].numel():
+        if not (count := rows.shape[:positions].numel()):
+            return
+        rows, odds = rows.detach(), pulls[0].cpu() if pulls and pulls[0].any() else None
+        if odds is None:
             chosen = torch.randperm(count, generator=self._random)[:ROWS_PER_CALL]
-            index = torch.unravel_index(chosen.to(rows.device), rows.shape[:positions])
-            sums.add(rows.detach()[index].flatten(1), count)
+        elif count <= ROWS_PER_CALL:
+            scales = (odds / odds.mean()).sqrt().to(rows.device)
+            return sums.add(rows.reshape(count, -1) * scales[:, None])
+        else:
+            chosen = torch.multinomial(odds, ROWS_PER_CALL, True, generator=self._random)
+        index = torch.unravel_index(chosen.to(rows.device), rows.shape[:positions])
+        sums.add(rows[index].flatten(1), count)
 
-    def _record(self, sums: MomentSums, layer: nn.Module, args: tuple, kwargs: dict) -> None:
+    def _note(self, name: str, layer: nn.Module, args: tuple, kwargs: dict, output: Any) -> None:
         if isinstance(layer, nn.MultiheadAttention):
             given = dict(zip(("query", "key", "value"), args, strict=False), **kwargs)
-            inputs = [given[role] for role in ("query", "key", "value")]
-        else:
-            inputs = [*args, *kwargs.values()][:1]
-        for x in inputs:
-            if isinstance(layer, nn.Conv2d):
-                self._add(sums, _patches(layer, x.detach()), 3)
-            else:
-                self._add(sums, x.reshape(-1, x.shape[-1]), 1)
+            self._calls += [(name, layer, given[role], []) for role in ("query", "key", "value")]
+            return
+        pulls: list[Tensor] = []
+        self._calls.append((name, layer, [*args, *kwargs.values()][0], pulls))
+        if output.requires_grad:
+            channels = -3 if isinstance(layer, nn.Conv2d) else -1
+            output.register_hook(lambda pull: pulls.append(pull.norm(dim=channels).flatten()))
 
     @contextmanager
-    def recording(self, seed: int) -> Iterator[None]:
-        """Record the inputs of one forward pass, sampling its positions by `seed`."""
-        self._random.manual_seed(seed)
+    def recording(self) -> Iterator[None]:
+        """Note the inputs of one forward pass. `add_inputs` takes them, after any backward pass."""
         with ExitStack() as hooks:
             for layer, name in self._layers.items():
-                record = partial(self._record, self._inputs[name])
-                hooks.enter_context(layer.register_forward_pre_hook(record, with_kwargs=True))
+                note = partial(self._note, name)
+                hooks.enter_context(layer.register_forward_hook(note, with_kwargs=True))
             yield
+
+    def add_inputs(self, seed: int) -> None:
+        """Add the inputs that were noted, sampling their positions by `seed`."""
+        self._random.manual_seed(seed)
+        calls, self._calls = self._calls, []
+        for name, layer, x, pulls in calls:
+            if isinstance(layer, nn.Conv2d):
+                self._add(self._inputs[name], _patches(layer, x.detach()), 3, pulls)
+            else:
+                self._add(self._inputs[name], x.reshape(-1, x.shape[-1]), 1, pulls)
 
     def add_gradients(self, gradients: Mapping[str, Tensor | None], factor: float) -> None:
         """Add one image's gradients, times `factor`.

@@ -165,6 +165,7 @@ class TimmBackbone(BaseModule):
         norm_eval: Keep the statistics of every BatchNorm layer.
         options: Passed to `timm.create_model`, such as `dynamic_img_size=True` for a ViT.
         norms: A part that replaces some of a ResNet's normalisation, such as `IBN`.
+        pyramid: A part that makes finer levels of a ViT's features, such as `ViTPyramid`.
 
     Raises:
         InputError: If timm has no such model, or cannot take features from it.
@@ -179,6 +180,7 @@ class TimmBackbone(BaseModule):
         norm_eval: bool = False,
         options: dict[str, Any] | None = None,
         norms: dict[str, Any] | None = None,
+        pyramid: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         if ":" in name or not timm.is_model(name):
@@ -194,6 +196,11 @@ class TimmBackbone(BaseModule):
         self.body = self._adapted(_timm_model(name, **self.options))
         self.channels = tuple(self.body.feature_info.channels())
         self.strides = tuple(self.body.feature_info.reduction())
+        self.pyramid = None
+        if pyramid is not None:
+            below = {"in_channels": self.channels, "in_strides": self.strides}
+            self.pyramid = MODELS.build(pyramid, default_args=below)
+            self.channels, self.strides = self.pyramid.channels, self.pyramid.strides
         self._frozen = self._modules_through(frozen_stages) if frozen_stages >= 0 else []
         # A container's own parameters go with its first layers: a ViT's position embedding and
         # class token, or the layer scale of a ConvNeXt block.
@@ -243,4 +250,4 @@ class TimmBackbone(BaseModule):
         features = self.body(x)
         if getattr(self.body, "output_fmt", "NCHW") == "NHWC":
             features = [feature.permute(0, 3, 1, 2) for feature in features]
-        return tuple(features)
+        return tuple(features if self.pyramid is None else self.pyramid(features))

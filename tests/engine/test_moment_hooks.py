@@ -143,17 +143,32 @@ def test_a_convolutions_moments_give_the_mean_square_of_its_outputs(options):
     torch.manual_seed(0)
     layer, x = nn.Conv2d(2, 3, 3, bias=False, **options), torch.randn(2, 2, 7, 9) + 1
     recorder = MomentRecorder(layer, {"weight": layer.weight}, rank=18)
-    with recorder.recording(0):
+    with recorder.recording():
         y = layer(x).detach().transpose(0, 1).flatten(1).numpy()
+    recorder.add_inputs(0)
     weight = layer.weight.detach().flatten(1).numpy()
     found = weight @ dense(recorder.result()[0]["weight"]) @ weight.T
     assert found == pytest.approx(y @ y.T / y.shape[1], abs=1e-4)
 
 
+@pytest.mark.parametrize(("copies", "tolerance"), [(1, 1e-5), (200, 0.03)])
+def test_a_position_counts_by_the_gradient_at_its_output(copies, tolerance):
+    layer, x = nn.Linear(3, 2), torch.eye(3).repeat(copies, 1)
+    pulls = torch.tensor([[3.0, 4], [0, 15], [0, 0]]).repeat(copies, 1)
+    recorder = MomentRecorder(layer, {"weight": layer.weight}, rank=3)
+    for seed in range(8):
+        with recorder.recording():
+            (layer(x).mul_(1) * pulls).sum().backward()
+        recorder.add_inputs(seed)
+    found = dense(recorder.result()[0]["weight"])
+    assert found == pytest.approx(np.diag([5, 15, 0]) / 20, abs=tolerance)
+
+
 def test_the_output_factor_is_that_of_the_gradients_at_the_outputs():
     layer, x = nn.Linear(3, 2, bias=False), torch.tensor([[1.0, 2, 2]])
     recorder = MomentRecorder(layer, {"weight": layer.weight}, rank=3)
-    with recorder.recording(0):
+    with recorder.recording():
         (layer(x) @ torch.tensor([3.0, 4])).backward()
+    recorder.add_inputs(0)
     recorder.add_gradients({"weight": layer.weight.grad}, 1.0)
     assert dense(recorder.result()[1]["weight"]) == pytest.approx(np.outer([3, 4], [3, 4]) / 25)

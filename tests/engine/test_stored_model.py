@@ -84,6 +84,23 @@ def test_out_keeps_each_domain_and_tta_averages_the_mirror_image(data, tmp_path)
     assert dumped[1][0]["pred_count"] == pytest.approx(scores["shb/bias"] + 3)
 
 
+def test_versus_gives_the_paired_difference(data, tmp_path, capsys):
+    first = saved(tmp_path / "a.safetensors")
+    second = saved(tmp_path / "b.safetensors", {"model.data_preprocessor.size_range": (96, 96)})
+    cfg = tiny_config(data, tmp_path, LIVELY)
+    other, alone = (runs.test(cfg, weights) for weights in (second, first))
+    scores = runs.test(cfg, first, versus=second)
+    assert json.loads((tmp_path / "metrics.json").read_text())["sha/mae"] == alone["sha/mae"]
+    found = [scores[f"sha/bias_difference{end}"] for end in ("_low", "", "_high")]
+    assert found[1] == pytest.approx(alone["sha/bias"] - other["sha/bias"]) != 0
+    # The images' true counts differ, which cancels in a paired sample.
+    assert 0 < found[2] - found[0] < (alone["sha/bias_high"] - alone["sha/bias_low"]) / 2
+    cfg.dump(tmp_path / "tiny.py")
+    assert main(["test", str(tmp_path / "tiny.py"), first, "--versus", first]) == 0
+    assert '"sha/mae"' in (table := (tmp_path / "versus.csv").read_text())
+    assert all(row.endswith(",0.0,0.0,0.0") for row in table.splitlines()[1:])
+
+
 @pytest.fixture
 def registered():
     """Registers classes for one test."""

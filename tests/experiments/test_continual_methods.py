@@ -156,6 +156,21 @@ def test_from_weights_alone_and_the_average_that_training_would_give(
     torch.testing.assert_close(state(shortcut), dict(train(hooked).model.state_dict()))
 
 
+def test_merges_share_the_projected_fine_tune_and_give_what_training_would(root, result, tmp_path):
+    source = dict(checkpoint=result.stages["source"][0].checkpoint)
+    cfg = config(root, "ab", "project", "moments", source=source)
+    cfg.work_dir = str(tmp_path)
+    found = run_continual(cfg).stages
+    assert not list(tmp_path.glob("moments.unaveraged*"))
+    hooked = Plan.from_config(cfg).method_config("moments", 0)
+    hooked.load_from, hooked.work_dir = source["checkpoint"], str(tmp_path / "hooked")
+    for name in ("project", "merge"):
+        hooked.default_hooks[name]["snapshot"] = str(next(tmp_path.glob("*/snapshot.*")))
+    merged, projected = (state(found[name][0].checkpoint) for name in ("moments", "project"))
+    torch.testing.assert_close(merged, dict(train(hooked).model.state_dict()))
+    assert not all(torch.allclose(merged[name], projected[name]) for name in merged)
+
+
 def test_a_snapshot_stands_in_for_the_old_images(root, result, tmp_path):
     first = min(root.glob("work/*/snapshot.*"), key=lambda path: Snapshot.load(path).images)
     source = dict(checkpoint=result.stages["source"][0].checkpoint, snapshot=str(first))

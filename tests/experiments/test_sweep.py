@@ -59,6 +59,16 @@ def table_of(path):
         return {(row["row"], row["score"]): row for row in csv.DictReader(file)}
 
 
+def test_the_mean_of_the_rows_waits_for_all_of_them(site, capsys):
+    Path("stand_in.py").write_text(STAND_IN)
+    rows = {f"fold {n}": {"model.memory.slots": n} for n in (110, 120, 160)}
+    command = ["sweep", write_sweep(rows=rows, mean=True), "--via", f"{sys.executable} stand_in.py"]
+    assert main([*command, "--rows", "fold 110", "fold 120"]) == 0
+    assert "| mean | - |" in capsys.readouterr().out
+    assert main(command) == 0
+    assert "| mean | 130.0 [125.2, 134.8] |" in capsys.readouterr().out
+
+
 def test_failures_are_marked_and_only_they_run_again(site, capsys):
     Path("stand_in.py").write_text(STAND_IN)
     sweep = write_sweep(

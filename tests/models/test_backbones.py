@@ -94,3 +94,18 @@ def test_a_backbone_that_cannot_count_is_refused_as_it_is_built(name):
 def test_the_refusals_remedies_work(name, options):
     backbone = dict(type="TimmBackbone", pretrained=False, options=options)
     trains_and_counts(tiny_counter({"model.backbone": dict(backbone, _delete_=True, name=name)}))
+
+
+def test_a_vit_gets_a_pyramid_or_the_remedy():
+    def counter(patch):
+        options = dict(dynamic_img_size=True, patch_size=patch, img_size=224)
+        pyramid = dict(type="ViTPyramid", channels=(4, 8, 16))
+        vit = dict(name="test_vit", out_indices=(1, 3, 5), options=options, pyramid=pyramid)
+        return tiny_counter({f"model.backbone.{key}": value for key, value in vit.items()})
+
+    with pytest.raises(InputError, match="add patch_size=16"):
+        counter(14)
+    model = counter(16).eval()
+    shapes = [tuple(level.shape[1:]) for level in model.backbone(torch.zeros(1, 3, 64, 96))]
+    assert shapes == [(4, 16, 24), (8, 8, 12), (16, 4, 6)]
+    assert model(torch.zeros(1, 3, 48, 80))[0].shape == (1, 1, 12, 20)

@@ -169,13 +169,17 @@ class MergeHook(_CombiningHook):
 
     def before_train(self, runner: Runner) -> None:
         super().before_train(runner)
+        hold_still(runner, self.measure(runner))
+
+    def measure(self, runner: Runner) -> list[Tensor]:
+        """Take the new data's moments, and return the trained weights that have no old ones."""
         snapshot, old = self.given_or_carried(runner), self.old_model(runner)
         with self.fitting(runner, snapshot):
             weights = trained_weights(unwrapped(runner), self.free(runner))
             state = old.state_dict()
             inputs = snapshot.moments_of({name: state[name] for name in weights})
-        hold_still(runner, [weight for name, weight in weights.items() if name not in inputs])
         rank = max(len(moments.vectors) for moments in inputs.values())
         loader = runner.train_dataloader
         new = take_snapshot(old, loader, NO_IMPORTANCE, self.max_images, self.seed, rank)
         self._merge = weight_merger(state, inputs, new.inputs, self.strength)
+        return [weight for name, weight in weights.items() if name not in inputs]

@@ -73,6 +73,19 @@ def without_average(cfg: Config) -> dict | None:
     return None
 
 
+def without_merge(cfg: Config) -> dict | None:
+    """Take the `MergeHook` out of `default_hooks`, if a `ProjectHook` trains as both would."""
+    hooks = {k: v for k, v in (cfg.get("default_hooks") or {}).items() if isinstance(v, dict)}
+    named = {hook_class(hook): name for name, hook in hooks.items()}
+    if MergeHook in named and ProjectHook in named:
+        merge, project = hooks[named[MergeHook]], hooks[named[ProjectHook]]
+        if all(
+            merge.get(key) == project.get(key) for key in ("snapshot", "exclude", "freeze_norm")
+        ):
+            return cfg.default_hooks.pop(named[MergeHook])
+    return None
+
+
 def _listed(value: Any) -> list:
     return list(dict.fromkeys([value] if isinstance(value, int | str) else value))
 

@@ -17,7 +17,14 @@ from mmdgcl.continual.importance_pass import DEFAULT_RANK
 from mmdgcl.continual.snapshot import Snapshot
 from mmdgcl.experiments.continual.checks import check_ahead
 from mmdgcl.experiments.continual.history import StageResult
-from mmdgcl.experiments.continual.plan import AUTO, SOURCE, Plan, needs_moments, without_average
+from mmdgcl.experiments.continual.plan import (
+    AUTO,
+    SOURCE,
+    Plan,
+    needs_moments,
+    without_average,
+    without_merge,
+)
 from mmdgcl.experiments.continual.report import write_report
 from mmdgcl.experiments.continual.result import ContinualResult
 from mmdgcl.experiments.continual.source import adopt_source
@@ -88,8 +95,8 @@ class _Experiment:
                     snapshots[index] = self._snapshot(cfg, stage, hook, snapshots.get(index))
                     hook["snapshot"] = snapshots[index]
             name = method if stage == 1 else f"{method}.{stage}"
-            # Methods that differ only in how they average share one fine-tune.
-            if average := without_average(cfg):
+            # Methods that differ only in how they average or merge share one fine-tune.
+            if average := without_average(cfg) or without_merge(cfg):
                 tuned = self.stages.train(f"{name}.unaveraged", cfg)
                 done.append(self.stages.average(name, cfg, average, tuned))
             else:

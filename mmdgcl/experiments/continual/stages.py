@@ -17,6 +17,7 @@ from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
 from mmdgcl.checkpoint.weights import read_weights
 from mmdgcl.continual.importance_pass import take_snapshot
 from mmdgcl.continual.snapshot import Snapshot, check_decay, check_same_estimator
+from mmdgcl.engine.hooks import MergeHook
 from mmdgcl.engine.runner import build_runner
 from mmdgcl.experiments.continual.history import HISTORY, HistoryHook, StageResult
 from mmdgcl.experiments.continual.plan import build_hook
@@ -154,7 +155,12 @@ class Stages(Store):
         def work(cfg: Config) -> None:
             path = Path(cfg.work_dir, WEIGHTS)
             averager, new = build_hook(hook), read_weights(tuned.checkpoint)
-            averager.prepare(read_weights(cfg.load_from)["state_dict"])
+            if isinstance(averager, MergeHook):
+                cfg.resume = False
+                (runner := build_runner(cfg)).load_or_resume()
+                averager.measure(runner)
+            else:
+                averager.prepare(read_weights(cfg.load_from)["state_dict"])
             meta = {k: v for k, v in new["meta"].items() if k in (DESCRIPTION_KEY, "dataset_meta")}
             save_weights(path, averager.averaged(new["state_dict"]), meta)
             cfg.load_from = str(path)

@@ -16,6 +16,7 @@ from mmdgcl.suggestions import suggest
 
 # A config's name, or changes to one.
 Entry = str | Mapping[str, Any]
+MEAN = "mean"
 
 
 def _applied(cfg: Config, changes: Mapping[str, Any]) -> list[str]:
@@ -62,6 +63,7 @@ class Sweep:
         paper: By row, the paper's figure or None for each column.
         transpose: Whether the scores go down the page.
         versus: The row that the others are compared with; by default the first.
+        mean: Whether a last row gives the mean of the rows, as over folds.
     """
 
     name: str
@@ -75,6 +77,7 @@ class Sweep:
     paper: dict[str, Sequence[float | None]] = field(default_factory=dict)
     transpose: bool = False
     versus: str | None = None
+    mean: bool = False
 
     @classmethod
     def load(cls, configs: Sequence[str], options: Mapping[str, Any] | None = None) -> "Sweep":
@@ -118,6 +121,8 @@ class Sweep:
             [self.seeds] if isinstance(self.seeds, int) else list(dict.fromkeys(self.seeds))
         )
         self.columns = [self.columns] if isinstance(self.columns, str) else self.columns
+        if self.mean and MEAN in self.rows:
+            raise InputError(f"sweep.mean adds the row {MEAN!r}; rename your own.")
         if self.versus is not None and self.versus not in self.rows:
             raise InputError(f"The sweep has no {self.versus!r}. {suggest(self.versus, self.rows)}")
         for row, figures in self.paper.items():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mmdgcl.experiments.sweep.plan import Sweep
+from mmdgcl.experiments.sweep.plan import MEAN, Sweep
 from mmdgcl.experiments.tables import LEGEND, Estimate, with_draws, write_csv
 from mmdgcl.io.atomic import atomic_path
 from mmdgcl.io.records import printable
@@ -78,7 +78,7 @@ class SweepResult:
     @property
     def rows(self) -> list[str]:
         """The rows' names, with those that only the paper has."""
-        return list(dict.fromkeys([*self.sweep.paper, *self.sweep.rows]))
+        return list(dict.fromkeys([*self.sweep.paper, *self.sweep.rows, *self._mean]))
 
     @property
     def columns(self) -> list[str]:
@@ -92,6 +92,10 @@ class SweepResult:
         """The row that the others are compared with."""
         return self.sweep.versus or next(iter(self.sweep.rows))
 
+    @property
+    def _mean(self) -> list[str]:
+        return [MEAN] * self.sweep.mean
+
     def _runs(self, row: str, column: str) -> Iterator[tuple[Outcome, str]]:
         for run in self.outcomes:
             if run.row == row and column.startswith(run.prefix):
@@ -99,11 +103,17 @@ class SweepResult:
 
     def _seeds(self, row: str, column: str) -> list[list[float]]:
         """Under each seed that has it, the score followed by its bootstrap samples."""
-        return [
-            with_draws(run.scores[key], (run.draws or {}).get(key))
-            for run, key in self._runs(row, column)
-            if run.scores and key in run.scores
+        by_row = [
+            {
+                run.seed: with_draws(run.scores[key], (run.draws or {}).get(key))
+                for run, key in self._runs(name, column)
+                if run.scores and key in run.scores
+            }
+            for name in (self.sweep.rows if row in self._mean else [row])
         ]
+        # A mean of only some folds would pass for that of all.
+        whole = [seed for seed in by_row[0] if all(seed in each for each in by_row)]
+        return [np.mean([each[seed] for each in by_row], axis=0).tolist() for seed in whole]
 
     def difference(self, row: str, versus: str, column: str) -> Estimate:
         """Return one row's mean score less another's.
@@ -117,7 +127,7 @@ class SweepResult:
             The difference, with a paired bootstrap interval if both were tested on the same images.
         """
         ours, theirs = (self._seeds(name, column) for name in (row, versus))
-        if not (ours and theirs) or row == versus:
+        if not (ours and theirs) or row in (versus, *self._mean):
             return Estimate()
         seen = [
             [run.images[name] for name in key.split("/") if name in run.images] or run.images
@@ -147,7 +157,7 @@ class SweepResult:
         if cell["failed"]:
             ours = f"{ours} ({cell['failed']} failed)" if cell["seeds"] else "failed"
         paper = ["" if cell["paper"] is None else str(cell["paper"])] if self.sweep.paper else []
-        return [ours if row in self.sweep.rows else "quoted", *paper]
+        return [ours if row in (*self.sweep.rows, *self._mean) else "quoted", *paper]
 
     def _grid(self, rows: list[str], difference: bool = False) -> str:
         flip = self.sweep.transpose
