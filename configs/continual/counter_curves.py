@@ -10,11 +10,11 @@ train_dataloader = dict(num_workers=0, persistent_workers=False)
 default_hooks = dict(checkpoint=None)
 continual = dict(
     _base_.curves,
-    # What it was trained on, scored on every eighth test image of part B, which forgets first.
+    # What it was trained on, scored on every tenth test image of part B, which forgets first.
     domains=dict(
         shanghaitech=dict(
             train=dict(type="ConcatDataset", datasets=parts),
-            val=dict(_base_.continual.domains.shb.val, indices=list(range(0, 316, 8))),
+            val=dict(_base_.continual.domains.shb.val, indices=list(range(0, 316, 10))),
         )
     ),
     folder=dict(train=dict(pipeline=pipeline)),

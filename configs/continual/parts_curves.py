@@ -11,8 +11,7 @@ model["density_head"] = dict(
     bias=-4.0,
     losses=dict(
         _delete_=True,
-        poisson=dict(type="BlockPoissonLoss", blocks=(8, 32)),
-        count=dict(type="BlockL1Loss", blocks=(96, 192), loss_weight=0.4),
+        poisson=dict(type="BlockPoissonLoss", blocks=(8, 32, 96)),
     ),
 )
 # With little rescaling, as in MPCount's recipe, so that a model learns its own part's head sizes.
@@ -40,7 +39,7 @@ continual = dict(
     snapshot=dict(max_images=100),
     finetune=dict(
         train_cfg=dict(max_epochs=1),
-        optim_wrapper=dict(optimizer=dict(lr=2e-4)),
+        optim_wrapper=dict(optimizer=dict(lr=1e-4)),
         param_scheduler=[
             dict(type="LinearLR", start_factor=0.05, by_epoch=False, end=10),
             dict(type="CosineAnnealingLR", by_epoch=False),

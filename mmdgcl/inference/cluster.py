@@ -7,8 +7,9 @@ import logging
 import math
 import os
 import pickle
+import sys
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -69,26 +70,25 @@ class _Worker:
             yield {"item": pickle.dumps((positions[source], sent))}
 
 
-def connect() -> Any:
-    """Join the running cluster, and return the module `ray`.
-
-    Raises:
-        InputError: There is none.
-    """
+@contextmanager
+def _connected() -> Iterator[Any]:
+    """Join the running cluster, and yield the module `ray`."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     import ray
 
-    if not ray.is_initialized():
+    # Ray prints its news, such as a worker's death, where the rows go.
+    with redirect_stdout(sys.stderr):
         try:
-            # Ray would start one that any machine of the network may run code on.
+            # Without an address Ray would start a cluster, and open its ports to the network.
             address = os.environ.get("RAY_ADDRESS") or "auto"
-            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-        except ConnectionError:
+            context = ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        except ConnectionError as error:
             raise InputError(
-                "No Ray cluster is running here. Start one with `ray start`, as docs/archives.md "
-                "shows, or set RAY_ADDRESS to its head's address."
+                f"Cannot join a Ray cluster ({str(error).partition('.')[0][:100]}). Start one with "
+                "`ray start`, or set RAY_ADDRESS to its head's address and copy its token here."
             ) from None
-    return ray
+        with context:
+            yield ray
 
 
 def split(sources: Sequence[Source], workers: int, whole_videos: bool) -> list[Part]:
@@ -115,9 +115,12 @@ def run_on_ray(job: Job, sources: Sequence[Source]) -> Generator[Item, None, Non
     Raises:
         InputError: No cluster is running, or it has no processor of the inferencer's kind.
     """
-    if not sources:
-        return
-    ray = connect()
+    if sources:
+        with _connected() as ray:
+            yield from _shared_out(ray, job, sources)
+
+
+def _shared_out(ray: Any, job: Job, sources: Sequence[Source]) -> Iterator[Item]:
     kind = "GPU" if job.inferencer.batch_size > 1 else "CPU"
     if not (workers := int(ray.cluster_resources().get(kind, 0))):
         raise InputError(f"The Ray cluster has no {kind}; add a node, or choose another --device.")

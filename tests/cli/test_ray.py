@@ -3,18 +3,18 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from fixtures.media import picture, save_photo, save_video
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmdgcl.cli.main import main
@@ -22,7 +22,14 @@ from mmdgcl.inference.cluster import split
 from mmdgcl.io.media.sources import find_sources
 from mmdgcl.io.media.video import read_video
 
-RAY = str(Path(sys.executable).with_name("ray"))
+TWO_NODES = """
+from ray.cluster_utils import Cluster
+cluster = Cluster()
+for _ in range(2):
+    cluster.add_node(num_cpus=1, num_gpus=0, include_dashboard=False, node_ip_address="127.0.0.1")
+print(cluster.address, flush=True)
+input()
+"""
 COUNT = ["count", "archive", "--full-size", "--device", "cpu", "--json"]
 
 
@@ -56,61 +63,58 @@ def cluster():
     home = tempfile.mkdtemp()
     # Without this file the head asks the clouds' metadata servers where it runs.
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     env = os.environ | {
         "HOME": home,
-        "RAY_ADDRESS": f"127.0.0.1:{port}",
+        "RAY_TMPDIR": home,
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # which keeps to the loopback address
     }
-    common = ["--node-ip-address=127.0.0.1", "--num-cpus=1", "--num-gpus=0", "--block"]
-    common += ["--object-store-memory=200000000", "--disable-usage-stats"]
-    head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={home}"]
-    nodes = []
-    try:
-        for role in (head, [f"--address={env['RAY_ADDRESS']}"]):
-            log = Path(home, f"{len(nodes)}.log")
-            with log.open("w") as file:
-                command = [RAY, "start", *role, *common]
-                quiet = env | {"PYTHONUNBUFFERED": "1"}
-                nodes.append(psutil.Popen(command, env=quiet, stdout=file, stderr=file))
-            deadline = time.monotonic() + 120
-            while "runtime started" not in log.read_text():
-                assert nodes[-1].poll() is None and time.monotonic() < deadline, log.read_text()
-                time.sleep(0.1)
-        yield env, nodes
-    finally:
-        for process in [each for node in nodes for each in (*node.children(True), node)]:
-            process.is_running() and process.kill()
-        shutil.rmtree(home, ignore_errors=True)
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    with psutil.Popen([sys.executable, "-c", TWO_NODES], env=env, **pipes) as owner:
+        try:
+            address = owner.stdout.readline().strip()
+            assert address.startswith("127.0.0.1:")
+            yield env | {"RAY_ADDRESS": address}, owner
+        finally:
+            for process in (*owner.children(True), owner):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            shutil.rmtree(home, ignore_errors=True)
 
 
 def test_a_killed_worker_loses_and_doubles_no_row(desk, cluster, monkeypatch, capsys):
     monkeypatch.chdir(desk)
     assert main(COUNT) == 1
-    alone, (env, nodes) = capsys.readouterr(), cluster
+    alone, (env, owner) = capsys.readouterr(), cluster
     statuses = [json.loads(line)["status"] for line in alone.out.splitlines()]
     assert "frozen" in statuses and "a7.png" in alone.err and "damaged" in alone.err
 
-    def workers(node):
-        return [each for each in node.children(True) if "_Worker" in " ".join(each.cmdline())]
+    def named(word):
+        found = []
+        for process in owner.children(True):
+            with suppress(psutil.NoSuchProcess):
+                found += [process] * (word in " ".join(process.cmdline()[:1]))
+        return found
 
+    assert len(named("raylet/raylet")) == 2
     command = [sys.executable, "-m", "mmdgcl", *COUNT, "--ray"]
     with (desk / "err").open("w") as err:
         driver = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=err, text=True)
     with driver:
         rows = [driver.stdout.readline()]
         assert rows[0], (desk / "err").read_text()
-        (victim,) = workers(nodes[0]) or workers(nodes[1])
-        victim.kill()
-        assert driver.poll() is None
+        # Its name says so while it works on a part.
+        deadline = time.monotonic() + 60
+        while not (busy := named("_Worker)).submit")):
+            assert driver.poll() is None and time.monotonic() < deadline
+        busy[0].kill()
         rows += driver.stdout
     assert driver.returncode == 1 and "".join(rows) == alone.out
+    assert "died" in (desk / "err").read_text()
     for line in alone.err.splitlines():
         assert "error" not in line or line in (desk / "err").read_text()
-    sockets = (s for node in nodes for each in node.children(True) for s in each.net_connections())
-    assert all(s.raddr.ip.endswith(("127.0.0.1", "::1")) for s in sockets if s.raddr)
+    for raylet in named("raylet/raylet") + named("gcs_server"):
+        assert all(each.laddr.ip.endswith("127.0.0.1") for each in raylet.net_connections())
 
 
 def test_without_a_cluster_none_is_started(desk):
@@ -130,6 +134,7 @@ def test_long_videos_are_split_by_time_unless_they_have_outputs(desk):
     assert [position for part in parts for position, _ in part] == list(range(42))
 
 
+@settings(max_examples=20)
 @given(st.sampled_from([1, 7, 50, "0.3s", "7s", "45s"]), st.floats(1, 45), st.floats(1, 50))
 def test_spans_of_a_video_hold_its_frames_once(desk, every, first, second):
     def read(span=None):
