@@ -86,7 +86,9 @@ def test_out_keeps_each_domain_and_tta_averages_the_mirror_image(data, tmp_path)
 
 def test_versus_gives_the_paired_difference(data, tmp_path, capsys):
     first = saved(tmp_path / "a.safetensors")
-    second = saved(tmp_path / "b.safetensors", {"model.data_preprocessor.size_range": (96, 96)})
+    model, description = load_model(first)
+    model.density_head.conv.weight.data *= 3
+    save_safetensors(model, description, second := str(tmp_path / "b.safetensors"))
     cfg = tiny_config(data, tmp_path, LIVELY)
     other, alone = (runs.test(cfg, weights) for weights in (second, first))
     scores = runs.test(cfg, first, versus=second)

@@ -160,6 +160,7 @@ def test_merges_share_the_projected_fine_tune_and_give_what_training_would(root,
     source = dict(checkpoint=result.stages["source"][0].checkpoint)
     cfg = config(root, "ab", "project", "moments", source=source)
     cfg.work_dir = str(tmp_path)
+    cfg.continual.methods.project.default_hooks.project.damping = 0.3  # as the recipe says it
     found = run_continual(cfg).stages
     assert not list(tmp_path.glob("moments.unaveraged*"))
     hooked = Plan.from_config(cfg).method_config("moments", 0)

@@ -66,7 +66,9 @@ def test_the_mean_of_the_rows_waits_for_all_of_them(site, capsys):
     assert main([*command, "--rows", "fold 110", "fold 120"]) == 0
     assert "| mean | - |" in capsys.readouterr().out
     assert main(command) == 0
-    assert "| mean | 130.0 [125.2, 134.8] |" in capsys.readouterr().out
+    mean = table_of(next(Path("work_dirs/sweeps").glob("*.csv")))["mean", "sha/mae"]
+    found = [float(mean[key]) for key in ("low", "mean", "high")]
+    assert found == pytest.approx([130 - 4.75, 130, 130 + 4.75]) and not mean["difference"]
 
 
 def test_failures_are_marked_and_only_they_run_again(site, capsys):

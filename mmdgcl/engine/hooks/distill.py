@@ -41,6 +41,9 @@ class DistillHook(FineTuneHook):
         # Some heads scale their outputs by the mode. Their layers stay as in prediction.
         for part in teacher.children():
             part.training = hasattr(part, "prior_generator")
+        # In prediction a convolution takes a quicker way, which rounds otherwise than the model's.
+        for layer in teacher.modules():
+            layer.training |= isinstance(layer, nn.Conv2d)
         adapter = adapter_for(model)
         trunk = adapter.trunk(model)
         kept: list[Any] = []
