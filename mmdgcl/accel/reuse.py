@@ -30,6 +30,8 @@ _THRESHOLD, _LEVELS = 0.1, (1.0, 6.0)
 _BLOCKS_AROUND, _POSITIONS_AROUND = 3, 2
 # Beyond this share of a layer's positions, picking them out costs more than it saves.
 _MOST = 0.7
+# Layers' outputs are kept for so many pixels of a frame's passes, at about 50 bytes each.
+_PIXELS = 5_000_000
 
 
 @dataclass(eq=False)
@@ -102,6 +104,8 @@ def remembering(
     if this in changes:
         memory.last.remove(this)
         this.changed, this.positions = _widened(changes[this], _BLOCKS_AROUND), {}
+    if sum(each.blocks[0, 0].numel() for each in (*memory.now, this)) * _BLOCK**2 > _PIXELS:
+        by_position, this.layers = False, {}
     if this.changed is None or this.changed.any():
         renewed = this.changed if by_position else None
         this.blocks = blocks if renewed is None else torch.where(renewed > 0, blocks, this.blocks)

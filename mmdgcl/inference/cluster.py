@@ -87,8 +87,14 @@ def _connected() -> Iterator[Any]:
                 f"Cannot join a Ray cluster ({str(error).partition('.')[0][:100]}). Start one with "
                 "`ray start`, or set RAY_ADDRESS to its head's address and copy its token here."
             ) from None
-        with context:
-            yield ray
+        try:
+            with context:
+                yield ray
+        except ray.exceptions.RayError as error:
+            raise InputError(
+                f"The Ray cluster failed ({str(error).strip().splitlines()[-1][:200]}). Check that "
+                "every node has this version of mmdgcl and enough memory."
+            ) from error
 
 
 def split(sources: Sequence[Source], workers: int, whole_videos: bool) -> list[Part]:

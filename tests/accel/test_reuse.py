@@ -10,7 +10,7 @@ from fixtures.counting import tiny_counter
 from fixtures.media import picture, save_video
 from fixtures.speed import needs_int8
 
-from mmdgcl.accel import layers, optimize
+from mmdgcl.accel import layers, optimize, reuse
 from mmdgcl.accel.reuse import Memory
 from mmdgcl.apis import CountInferencer
 from mmdgcl.cli.main import main
@@ -63,6 +63,15 @@ def test_people_who_keep_still_stay_counted_as_the_light_fades(engine, crowd, ro
         if step % 15 == 0:
             assert count == pytest.approx(engine(frame).count, rel=0.02)
     assert 5 < counted < 61
+
+
+def test_past_the_limit_on_memory_a_changed_frame_is_counted_whole(engine, monkeypatch):
+    monkeypatch.setattr(reuse, "_PIXELS", 1000)
+    memory, image = Memory(), picture(256, 256)
+    memory(engine, image)
+    image[:16, :16] = 0
+    assert torch.equal(memory(engine, image).cells, engine(image).cells)
+    assert not memory.last[0].layers
 
 
 def test_another_picture_or_size_is_counted_whole(engine):

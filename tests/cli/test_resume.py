@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from fixtures.counting import ROOT
+from fixtures.detector import write_domain
 from fixtures.media import picture, save_photo, save_video
 
 from mmdgcl.cli.main import main
@@ -114,6 +115,20 @@ def test_detections_resume_too(capsys, form):
         printed.append(capsys.readouterr())
     assert printed[0].out == printed[1].out and printed[0].out.count("failed") == 1
     assert "3 of 4 files were finished" in printed[1].err
+
+
+def test_a_failed_image_is_not_scored_as_empty(capsys):
+    write_domain(Path("boxes"), 250, images=2)
+    min(Path("boxes/images").glob("val*")).write_text("no photo")
+    assert main(["detect", "boxes/images/val*", "--scale", "64", "64", "--resume", "--json"]) == 1
+    Path("found.jsonl").write_text(capsys.readouterr().out)
+    assert main(["evaluate", "boxes/val.json", "found.jsonl"]) == 1
+    assert "failed (boxes/images/val0.png" in capsys.readouterr().err
+    write_domain(Path("whole"), 250, images=2)
+    shutil.copy("whole/images/val0.png", "boxes/images")
+    assert main(["detect", "boxes/images/val*", "--scale", "64", "64", "--resume", "--json"]) == 0
+    Path("found.jsonl").write_text(capsys.readouterr().out)
+    assert main(["evaluate", "boxes/val.json", "found.jsonl", "--as-is"]) == 0
 
 
 def test_a_camera_cannot_be_resumed(capsys):

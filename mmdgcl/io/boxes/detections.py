@@ -204,6 +204,11 @@ def _read(path: Path, images: ImageLookup) -> _Boxes:
         index = [images.by_id(record.ID) for record in records]
         return _from_records(records, index, [record.dtboxes for record in records])
     if key and key[1] == "boxes":
+        if failed := re.search(r'"status": "failed", "error": "(.{,200})', text):
+            raise InputError(
+                f"{path} has no result for an input that failed ({failed[1].rstrip('}')[:-1]}). "
+                "Fix that, and run `mmdgcl detect --resume` again."
+            )
         return _read_ours(decode_records(text, _OurRecord, path, _EXPECTED), path, images)
     if key and key[1] == "annotations":
         expected = "COCO results, with a `score` in each of the `annotations`; the labels go first"
