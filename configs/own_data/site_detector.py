@@ -22,7 +22,8 @@ train_dataloader = dict(
 optim_wrapper = dict(
     type="AutocastOptimWrapper",
     optimizer=dict(type="AdamW", lr=1e-4, weight_decay=0.0, fused=True),
-    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.3))),
+    # Layers may share a weight, as in RTMDet's head.
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.3)), bypass_duplicate=True),
     clip_grad=dict(max_norm=10.0),
 )
 param_scheduler = [

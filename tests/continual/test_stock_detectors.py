@@ -8,6 +8,7 @@ import torch
 from fixtures.detector import MMDET_CONFIGS, write_domain
 
 from mmdgcl.checkpoint.models import build_model
+from mmdgcl.cli.main import main
 from mmdgcl.config_tree import parts
 from mmdgcl.continual.importance_pass import take_snapshot
 from mmdgcl.continual.outputs import adapter_for
@@ -146,3 +147,20 @@ def test_distillation_sees_centre_ness_and_objectness(name, layer):
             weight.data -= 50
     after = adapter_for(model)(model, images, None).predictions[0]
     assert after.sum() < 1e-6 * before.sum()
+
+
+def test_rtmdet_is_a_source_of_continual_on_images_of_any_size(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_domain(tmp_path / "day", 250, 2)
+    model = shrunk("rtmdet/rtmdet_tiny_8xb32-300e_coco.py")
+    (tmp_path / "source.py").write_text(f"model = {model.to_dict()!r}")
+    meta = {"dataset_meta": {"classes": ["person"]}}
+    torch.save({"state_dict": build_model(model, "mmdet").state_dict(), "meta": meta}, "source.pth")
+    command = (
+        "continual continual/detector --source-checkpoint source.pth --source-config source.py"
+    )
+    command += (
+        " --domains day --methods plain --cfg-options continual.finetune.train_cfg.max_epochs=1"
+    )
+    command += " continual.folder.val.pipeline.1.scale=(100,72)"
+    assert main(command.split()) == 0

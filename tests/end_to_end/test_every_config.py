@@ -75,7 +75,7 @@ def first_stage(cfg):
     section = cfg.pop("continual")
     sets = (section.get("domains") or {}).get(section["order"][0]) or section["folder"]
     cfg.train_dataloader.dataset = sets["train"]
-    cfg.val_dataloader.domains = dict(old=sets["val"])
+    cfg.val_dataloader.domains = dict(old=dict(sets["val"], indices=1))
     if "ewc" in (section.get("methods") or {}):
         cfg.default_hooks.ewc = dict(type="mmdgcl.EWCHook", snapshot="to be taken")
 

@@ -11,6 +11,7 @@ from mmdgcl.checkpoint.models import build_model
 from mmdgcl.checkpoint.reading import DESCRIPTION_KEY
 from mmdgcl.checkpoint.ready import BUNDLED, is_ready, weights_path
 from mmdgcl.checkpoint.weights import load_state, misfit, read_weights
+from mmdgcl.config_tree import parts
 from mmdgcl.engine.config import load_config
 from mmdgcl.engine.stored_model import use_for_training
 from mmdgcl.errors import InputError
@@ -89,6 +90,9 @@ def adopt_source(plan: Plan, work_dir: Path) -> str:
     whole = plan.base.model
     plan.base.model = for_fine_tuning(whole, len(classes))
     plan.name_classes(classes)
+    # MMEngine would put a weight that layers share, as in RTMDet's head, into several groups.
+    if any(part.get("share_conv") for part in parts(whole)):
+        (plan.base.optim_wrapper.get("paramwise_cfg") or {})["bypass_duplicate"] = True
     if classes == names:
         return path
 

@@ -34,6 +34,9 @@ def for_fine_tuning(model: dict, num_classes: int) -> dict:
     for part in parts(model):
         if str(part.get("type")).endswith("MaxIoUAssigner") and part.get("ignore_iof_thr", -1) <= 0:
             part["ignore_iof_thr"] = 0.5
+    # RTMDet's neck joins maps that must be exact halves, and leaves the padding to its pipeline.
+    if any(str(part.get("type")).endswith("CSPNeXtPAFPN") for part in parts(model)):
+        (model.get("data_preprocessor") or {}).setdefault("pad_size_divisor", 32)
     return model
 
 
