@@ -15,6 +15,8 @@ from mmdgcl.accel.matmul import in_chunks, linear
 from mmdgcl.accel.patching import predicts_on_cpu
 
 Norm = nn.BatchNorm2d | None
+# Of a larger weight, only evenly spaced output channels are checked for a change on every call.
+_CHECKED = 1 << 18
 
 
 def is_dense(layer: nn.Module) -> bool:
@@ -30,25 +32,24 @@ def _probe(length: int) -> Tensor:
     return torch.randn(length, generator=torch.Generator().manual_seed(0), device="cpu")
 
 
-def _packed(weight: Tensor, bias: Tensor | None = None) -> Callable[..., Tensor]:
+def _fused(weight: Tensor, bias: Tensor | None = None) -> Callable[..., Tensor]:
     """Return `convolve(maps, relu=False)`, by oneDNN if it can be had."""
     weight = weight.contiguous(memory_format=torch.channels_last)
     form = [side // 2 for side in weight.shape[2:]], [1, 1], [1, 1], 1
+    # Other widths get a layout that depends on the map's size, and repacking is very slow.
+    packs = len(weight) % 128 == 0
 
-    def plain(maps: Tensor, relu: bool = False) -> Tensor:
-        result = F.conv2d(maps, weight, bias, padding=form[0])
+    def convolve(maps: Tensor, relu: bool = False) -> Tensor:
+        nonlocal weight
+        with suppress(*PRIVATE_OP_ERRORS):
+            ops, after = torch.ops.mkldnn, ("relu" if relu else "none", list[float](), "")
+            if packs and not (plain := weight).is_mkldnn:
+                weight = ops._reorder_convolution_weight(plain, *form, maps.shape)
+            return ops._convolution_pointwise(maps, weight, bias, *form, *after)
+        result = F.conv2d(maps, weight.to_dense(), bias, padding=form[0])
         return result.relu_() if relu else result
 
-    with suppress(*PRIVATE_OP_ERRORS):
-        ops, packed = torch.ops.mkldnn, torch.ops.mkldnn._reorder_convolution_weight(weight, *form)
-
-        def fused(maps: Tensor, relu: bool = False) -> Tensor:
-            after = "relu" if relu else "none", [], ""  # type: ignore[var-annotated]
-            return ops._convolution_pointwise(maps, packed, bias, *form, *after)
-
-        fused(weight[:1])
-        return fused
-    return plain
+    return convolve
 
 
 class Convolution:
@@ -90,8 +91,10 @@ class Convolution:
         if norm is not None:
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
             bias = norm.bias + scale * (bias - norm.running_mean)
-        # torch's version counter misses writes through `.data`, so the values are projected.
-        marks, kept = torch.cat([rows @ _probe(rows.shape[1]), scale, bias]), self._kept
+        # torch's version counter misses writes through `.data`, so values are projected too.
+        sample = rows[:: -(-rows.numel() // _CHECKED)] @ _probe(rows.shape[1])
+        version = torch.tensor([0.0 if conv.weight.is_inference() else conv.weight._version])
+        marks, kept = torch.cat([sample, scale, bias, version]), self._kept
         if not torch.equal(marks, kept[0]):
             self._kept = kept = marks, {}
         if key not in kept[1]:
@@ -113,12 +116,10 @@ class Convolution:
         dtype = maps.dtype
 
         def direct(weight: Tensor, bias: Tensor) -> Callable[..., Tensor]:
-            return _packed(weight.to(dtype), bias.to(dtype))
+            return _fused(weight.to(dtype), bias.to(dtype))
 
         def minimal(weight: Tensor, bias: Tensor) -> tuple[Sequence[Any], Tensor]:
-            return [_packed(each.to(dtype)) for each in winograd.transformed(weight)], bias.to(
-                dtype
-            )
+            return [_fused(each.to(dtype)) for each in winograd.transformed(weight)], bias.to(dtype)
 
         if not _takes_winograd(conv, maps):
             return self.made(conv, norm, ("direct", dtype), direct)(maps, relu)

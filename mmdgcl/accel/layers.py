@@ -14,6 +14,9 @@ from mmdgcl.accel.convolution import Convolution, is_dense
 from mmdgcl.accel.matmul import fused_linear, in_chunks, linear
 from mmdgcl.accel.patching import is_replaced, predicts_on_cpu, replace
 
+# By name, since a counter does not import MMDetection.
+_GFL_INTEGRAL = "mmdet.models.dense_heads.gfl_head.Integral"
+
 
 def rewrite_layers(part: nn.Module) -> None:
     """Make a part's convolutions channels-last, and rewrite the dense ones and ConvNeXt blocks."""
@@ -26,6 +29,8 @@ def rewrite_layers(part: nn.Module) -> None:
             replace(layer, "forward", _sequential)
         elif _is_plain_convnext_block(layer):
             replace(layer, "forward", _convnext_block)
+        elif f"{type(layer).__module__}.{type(layer).__name__}" == _GFL_INTEGRAL:
+            replace(layer, "forward", _integral)
 
 
 def rewrite_linear_layers(model: nn.Module) -> None:
@@ -78,6 +83,14 @@ def _is_plain_convnext_block(block: nn.Module) -> bool:
 
 def _linear(layer: nn.Linear, x: Tensor) -> Tensor:
     return linear(x, layer.weight, layer.bias)
+
+
+def _integral(layer: Any, x: Tensor) -> Tensor:
+    """GFL's expected distances, with the bins first: torch's softmax is slow on short rows."""
+    if not predicts_on_cpu(layer, x):
+        return type(layer).forward(layer, x)
+    odds = x.reshape(-1, layer.reg_max + 1).T.contiguous().softmax(0)
+    return (layer.project.to(odds) @ odds).reshape(-1, 4)
 
 
 def _sequential(layers: nn.Sequential, x: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 import torch
 import torch.nn.functional as F
@@ -21,10 +22,12 @@ _LEAST_WEIGHT = 256 * 256
 # The values in a chunk of rows, and the multiple that its length is padded to.
 _CHUNK, _ROUND = 1 << 18, 64
 
+_has_bfloat16 = cache(has_native_bfloat16)
+
 
 def fused_linear(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
     """Return `F.linear`, and with `gelu` that too, in one pass of oneDNN. It has no gradient."""
-    if has_onednn_kernels() and (x.dtype == torch.float32 or has_native_bfloat16()):
+    if has_onednn_kernels() and (x.dtype == torch.float32 or _has_bfloat16()):
         # The activation's name, its numbers, and its approximation.
         after: tuple[object, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
         with suppress(*PRIVATE_OP_ERRORS):
@@ -52,7 +55,8 @@ def in_chunks(
     oneDNN generates code for each new shape, which takes longer than a small chunk does.
     `out` may be `rows` itself.
     """
-    length = max(_CHUNK * thread_pairs() // (rows.shape[1] * _ROUND), 1) * _ROUND
+    chunks = max(round(rows.numel() / (_CHUNK * thread_pairs())), 1)
+    length = -(-len(rows) // (chunks * _ROUND)) * _ROUND
     for start in range(0, len(rows), length):
         part = rows[start : start + length]
         spare = -len(part) % _ROUND

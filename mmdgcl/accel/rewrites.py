@@ -4,6 +4,7 @@ import logging
 import os
 from typing import TypeVar
 
+import torch
 from torch import nn
 
 from mmdgcl.accel.hardware import PRECISIONS, int8_device
@@ -63,6 +64,9 @@ def optimize(model: Model, precision: str | None = None, *, enabled: bool = True
     switch = os.environ.get("MMDGCL_OPTIMIZE", "").lower()
     if not enabled or switch in ("0", "false", "no", "off"):
         return model
+    # glibc gives back freed memory beyond twice the largest block that it has seen, and touching
+    # it anew takes a tenth of each image's time. This block is never touched.
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
     # The first rewrite of a layer holds.
     if precision == "int8":
         logger.warning(
