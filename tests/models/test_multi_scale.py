@@ -39,7 +39,7 @@ def predicted(squares):
     image, seen, model = torch.zeros(3, 768, 1536, dtype=torch.uint8), [], counter().eval()
     for x, y, side in squares:
         image[:, y - side // 2 : y + side // 2, x - side // 2 : x + side // 2] = 255
-    model._cells_and_sizes = square_finder(seen)
+    model.cells_and_sizes = square_finder(seen)
     return model([image], mode="predict")[0].pred_map, sum(seen) / image[0].numel()
 
 
