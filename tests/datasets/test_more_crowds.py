@@ -1,6 +1,5 @@
 """NWPU-Crowd, UCF_CC_50, Mall and Beijing-BRT, on tiny trees in their layouts."""
 
-import re
 import runpy
 from pathlib import Path
 
@@ -55,10 +54,9 @@ def test_the_documented_folds_never_validate_on_the_scored_one(tmp_path, monkeyp
     root, scored = tmp_path / "UCF_CC_50", []
     for n in range(1, 51):
         scene(root / f"{n}.jpg", root / f"{n}_ann.mat", "annPoints", n)
-    (text,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/crowd-data.md").read_text(), re.S)
-    (tmp_path / "folds.py").write_text(text)
-    for changes in load_config(tmp_path / "folds.py", check=False).sweep.rows.values():
-        cfg = load_config(tmp_path / "folds.py", dict(changes), check=False)
+    sweep = load_config("mpcount/table_ucf_cc_50", check=False).sweep
+    for changes in sweep.rows.values():
+        cfg = load_config(sweep.base, dict(changes), check=False)
         sets = (
             cfg.train_dataloader.dataset,
             cfg.val_dataloader.domains.ucf,
