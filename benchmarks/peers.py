@@ -1,9 +1,11 @@
 """ONNX Runtime and OpenVINO as a user would run an export: untuned, and without torch.
 
-`python -m benchmarks.peers RUNTIME FILE.onnx PHOTO...` prints each photo's answer.
+`python -m benchmarks.peers RUNTIME FILE.onnx PHOTO...` prints each photo's answer. Without a
+photo it serves the answers by HTTP, and prints its address.
 """
 
 import os
+import socket
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -49,5 +51,21 @@ def answering(runtime: str, graph: str) -> Callable[[Any], float]:
     return answer
 
 
+def serve(answer: Callable[[Any], float]) -> None:
+    """Run the least server that a peer needs."""
+    import uvicorn
+    from fastapi import FastAPI, UploadFile
+
+    def post(file: UploadFile) -> dict[str, float]:
+        return {"count": answer(file.file)}
+
+    (app := FastAPI()).post("/api/{verb}")(post)
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    print(f"Open http://127.0.0.1:{listener.getsockname()[1]}/", file=sys.stderr, flush=True)
+    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+
+
 if __name__ == "__main__":
-    print(*map(answering(*sys.argv[1:3]), sys.argv[3:]), sep="\n")
+    answer, photos = answering(*sys.argv[1:3]), sys.argv[3:]
+    print(*map(answer, photos), sep="\n") if photos else serve(answer)

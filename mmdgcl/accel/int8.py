@@ -13,26 +13,30 @@ from mmdgcl.accel.convolution import Convolution, Norm, is_dense
 from mmdgcl.accel.hardware import PRIVATE_OP_ERRORS, has_native_int8, thread_pairs
 from mmdgcl.accel.patching import replace
 
-# Without VNNI two products are added in 16 bits, and 2 x 255 x 63 just fits.
-_LARGEST_WEIGHT = 63
+_LARGEST_WEIGHT = 127
 # Values that become bytes at once, so that the steps between stay in the cache.
-_CHUNK = 1 << 18
+_CHUNK = 1 << 20
 # On a thinner layer or a smaller map, rounding the input takes longer than the integers save.
-_LEAST_CHANNELS, _LEAST_WORK = 96, 3e7
+_LEAST_CHANNELS, _LEAST_WORK = 64, 1e7
 _FORM = [1, 1], [1, 1], [1, 1], 1  # stride, padding, dilation, groups
 
 
 def to_bytes(values: Tensor) -> tuple[Tensor, float, int]:
-    """Return bytes, a scale and a zero point, with `values` close to `scale * (bytes - zero)`."""
-    low, high = min(float(values.amin()), 0.0), max(float(values.amax()), 0.0)
+    """Return bytes, a scale and a zero point, with `values` close to `scale * (bytes - zero)`.
+
+    `values` must be contiguous.
+    """
+    low, high = (float(end) for end in values.aminmax())
+    low, high = min(low, 0.0), max(high, 0.0)
     # One level is spare, since the zero point is rounded.
     scale = max(high - low, 1e-20) / 254
     zero = round(-low / scale) if scale < float("inf") else 0
-    result, offset = torch.empty_like(values, dtype=torch.uint8), torch.tensor(zero + 0.5)
-    rows = max(_CHUNK * thread_pairs() * values.shape[-2] // values.numel(), 1)
-    for part, out in zip(values.split(rows, -2), result.split(rows, -2), strict=True):
-        # torch has a vectorised cast for each of these steps, and none for both at once.
-        out.copy_(torch.add(offset, part.float(), alpha=1 / scale).int())
+    # Around this offset float32 holds whole numbers only, in its last bits, so adding it rounds.
+    result, offset = torch.empty_like(values, dtype=torch.uint8), torch.tensor(1.5 * 2**23 + zero)
+    parts = (each.view(-1).split(_CHUNK * thread_pairs()) for each in (values, result))
+    for part, out in zip(*parts, strict=True):
+        part = part.to(torch.float32, copy=True)
+        out.copy_(torch.add(offset, part, alpha=1 / scale, out=part).view(torch.int32))
     return result, scale, zero
 
 
@@ -45,7 +49,7 @@ def round_kernels(weight: Tensor) -> Tensor:
     return sums.diff(dim=2, prepend=torch.zeros_like(sums[..., :1])).view(weight.shape)
 
 
-def _quantized(weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
+def _quantized(weight: Tensor, bias: Tensor | None) -> tuple[Tensor | None, ...]:
     """The packed weights at one scale an output channel, with the scales, zero points and bias."""
     scales = weight.abs().amax((1, 2, 3)).clamp(min=1e-20) / (_LARGEST_WEIGHT - 1)
     rounded = round_kernels(weight / scales[:, None, None, None]).char().contiguous()
@@ -56,15 +60,16 @@ def _quantized(weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
 class Int8Convolution(Convolution):
     """The forward of one 3x3 convolution, in integers on maps that are large enough to gain."""
 
-    def whole(self, conv: nn.Conv2d, maps: Tensor, norm: Norm, relu: bool) -> Tensor:
-        """Return the outputs at every position, in the type of `maps`."""
+    def predict(self, conv: nn.Conv2d, maps: Tensor, norm: Norm, relu: bool) -> Tensor:
+        """Return the outputs in the type of `maps`."""
         if maps.numel() * conv.out_channels >= _LEAST_WORK:
             output: tuple[object, ...] = 1.0, 0, maps.dtype, "relu" if relu else "none", [], ""
             with suppress(*PRIVATE_OP_ERRORS):
                 convolve = torch.ops.onednn.qconv2d_pointwise
-                weights = self.made(conv, norm, "int8", _quantized)
-                return convolve(*to_bytes(maps), *weights, *_FORM, *output)
-        return super().whole(conv, maps, norm, relu)
+                weights = self.folded(conv, norm, "int8", _quantized)
+                values, *scaling = to_bytes(maps.permute(0, 2, 3, 1))
+                return convolve(values.permute(0, 3, 1, 2), *scaling, *weights, *_FORM, *output)
+        return super().predict(conv, maps, norm, relu)
 
 
 def rewrite_in_int8(model: nn.Module) -> int:

@@ -1,6 +1,7 @@
 """Quicker forwards for torch's and timm's layers."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,8 +11,10 @@ from timm.models.convnext import ConvNeXtBlock
 from torch import Tensor, nn
 
 from mmdgcl.accel import reuse
-from mmdgcl.accel.convolution import Convolution, is_dense
-from mmdgcl.accel.matmul import fused_linear, in_chunks, linear
+from mmdgcl.accel.convolution import Convolution, is_plain
+from mmdgcl.accel.hardware import computed_type
+from mmdgcl.accel.kept import Kept
+from mmdgcl.accel.matmul import fused_linear, in_chunks, linear, packed
 from mmdgcl.accel.patching import is_replaced, predicts_on_cpu, replace
 
 # By name, since a counter does not import MMDetection.
@@ -19,16 +22,16 @@ _GFL_INTEGRAL = "mmdet.models.dense_heads.gfl_head.Integral"
 
 
 def rewrite_layers(part: nn.Module) -> None:
-    """Make a part's convolutions channels-last, and rewrite the dense ones and ConvNeXt blocks."""
+    """Make a part's convolutions channels-last, and rewrite them and ConvNeXt's blocks."""
     for layer in part.modules():
         if isinstance(layer, nn.Conv2d):
             layer.to(memory_format=torch.channels_last)
-        if is_dense(layer):
+        if is_plain(layer):
             replace(layer, "forward", Convolution())
-        elif type(layer) is nn.Sequential and any(map(is_dense, layer)):
+        elif type(layer) is nn.Sequential and any(map(is_plain, layer)):
             replace(layer, "forward", _sequential)
         elif _is_plain_convnext_block(layer):
-            replace(layer, "forward", _convnext_block)
+            replace(layer, "forward", _convnext_block, Kept())
         elif f"{type(layer).__module__}.{type(layer).__name__}" == _GFL_INTEGRAL:
             replace(layer, "forward", _integral)
 
@@ -45,7 +48,7 @@ def in_turn(layers: Iterable[nn.Module], x: Tensor) -> Tensor:
     todo: list[Any] = list(layers)
     while todo:
         layer = todo.pop(0)
-        if is_dense(layer) and is_replaced(layer, "forward"):
+        if is_plain(layer) and is_replaced(layer, "forward"):
             norm = todo.pop(0) if todo and _is_fixed_norm(todo[0]) else None
             relu = todo.pop(0) if todo and type(todo[0]) is nn.ReLU else None
             x = layer.forward(x, norm, relu is not None)
@@ -99,25 +102,22 @@ def _sequential(layers: nn.Sequential, x: Any) -> Any:
     return nn.Sequential.forward(layers, x)
 
 
-def _convnext_block(block: Any, x: Tensor) -> Tensor:
+def _convnext_block(block: Any, kept: Kept, x: Tensor) -> Tensor:
     """Run the MLP on a few positions at a time, so that its wide hidden map stays in the cache."""
-    if not predicts_on_cpu(block, x):
+    first, second, gamma, norm = block.mlp.fc1, block.mlp.fc2, block.gamma, block.norm
+    if not (predicts_on_cpu(block, x) and (dtype := computed_type(x, gamma))):
         return type(block).forward(block, x)
-    mixed, norm = block.conv_dw(x).permute(0, 2, 3, 1), block.norm
-    first, second, gamma = block.mlp.fc1, block.mlp.fc2, block.gamma
-    widen = first.weight.flatten(1).to(mixed), first.bias.to(mixed)
-    narrow = (second.weight.flatten(1) * gamma[:, None]).to(mixed), (second.bias * gamma).to(mixed)
+
+    def cast() -> tuple[Tensor, ...]:
+        weights = first.weight.flatten(1), second.weight.flatten(1) * gamma[:, None]
+        return *(packed(each.to(dtype)) for each in weights), second.bias * gamma
+
+    widen, narrow, bias = kept.made((first.weight, second.weight, second.bias, gamma), dtype, cast)
+    mixed = block.conv_dw(x).permute(0, 2, 3, 1)
 
     def mlp(rows: Tensor) -> Tensor:
         rows = F.layer_norm(rows, norm.normalized_shape, norm.weight, norm.bias, norm.eps)
-        return fused_linear(fused_linear(rows, *widen, gelu=True), *narrow)
+        return fused_linear(fused_linear(rows, widen, first.bias, gelu=True), narrow, bias)
 
-    # The result takes the place of `mixed`: new memory is slow to touch.
-    rows, shortcut = mixed.flatten(0, 2), x.permute(0, 2, 3, 1).flatten(0, 2)
-    if found := reuse.stale(block, x):
-        change, positions = found
-        change.index_copy_(0, positions, in_chunks(mlp, rows.index_select(0, positions)))
-        torch.add(change, shortcut, out=rows)
-    else:
-        reuse.keep(block, in_chunks(mlp, rows, out=rows), copy=True).add_(shortcut)
-    return rows.view(mixed.shape).permute(0, 3, 1, 2)
+    change = reuse.by_position(block, partial(in_chunks, mlp), mixed.flatten(0, 2), x.shape[2:])
+    return x + change.view(mixed.shape).permute(0, 3, 1, 2)

@@ -19,20 +19,32 @@ from mmdgcl.accel.hardware import (
 
 # oneDNN takes longer to start, which a smaller weight does not repay.
 _LEAST_WEIGHT = 256 * 256
-# The values in a chunk of rows, and the multiple that its length is padded to.
-_CHUNK, _ROUND = 1 << 18, 64
+# The values in a chunk of rows, and the least multiple that its length is padded to.
+_CHUNK, _ROUND = 1 << 20, 64
 
 _has_bfloat16 = cache(has_native_bfloat16)
 
 
+def _fuses(dtype: torch.dtype) -> bool:
+    return has_onednn_kernels() and (dtype == torch.float32 or _has_bfloat16())
+
+
+def packed(weight: Tensor) -> Tensor:
+    """Return a weight in the layout that `fused_linear` reads a fifth faster."""
+    if _fuses(weight.dtype):
+        with suppress(*PRIVATE_OP_ERRORS):
+            return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _ROUND**2)
+    return weight
+
+
 def fused_linear(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
     """Return `F.linear`, and with `gelu` that too, in one pass of oneDNN. It has no gradient."""
-    if has_onednn_kernels() and (x.dtype == torch.float32 or _has_bfloat16()):
+    if _fuses(x.dtype):
         # The activation's name, its numbers, and its approximation.
         after: tuple[object, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
         with suppress(*PRIVATE_OP_ERRORS):
             return torch.ops.mkldnn._linear_pointwise(x, weight, bias, *after)
-    x = F.linear(x, weight, bias)
+    x = F.linear(x, weight.to_dense(), None if bias is None else bias.to(x))
     return F.gelu(x) if gelu else x
 
 
@@ -47,21 +59,20 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return (fused_linear if _takes_onednn(x, weight) else F.linear)(x, weight, bias)
 
 
-def in_chunks(
-    function: Callable[[Tensor], Tensor], rows: Tensor, out: Tensor | None = None
-) -> Tensor:
+def _usual(length: int) -> int:
+    """The next of eight lengths in each octave."""
+    step = max(1 << length.bit_length() >> 4, _ROUND)
+    return -(-length // step) * step
+
+
+def in_chunks(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
     """Return `function(rows)`, for one that treats each row alone, from chunks of a few lengths.
 
     oneDNN generates code for each new shape, which takes longer than a small chunk does.
-    `out` may be `rows` itself.
     """
     chunks = max(round(rows.numel() / (_CHUNK * thread_pairs())), 1)
-    length = -(-len(rows) // (chunks * _ROUND)) * _ROUND
-    for start in range(0, len(rows), length):
-        part = rows[start : start + length]
-        spare = -len(part) % _ROUND
-        found = function(F.pad(part, (0, 0, 0, spare)) if spare else part)
-        out = found.new_empty(len(rows), found.shape[1]) if out is None else out
-        out[start : start + length] = found[: len(part)]
-    assert out is not None
-    return out
+    parts = []
+    for part in rows.split(_usual(-(-len(rows) // chunks))):
+        spare = _usual(len(part)) - len(part)
+        parts.append(function(F.pad(part, (0, 0, 0, spare)) if spare else part)[: len(part)])
+    return torch.cat(parts) if parts[1:] else parts[0]

@@ -39,8 +39,11 @@ def restore(model: nn.Module) -> None:
 
 def is_hooked(module: nn.Module) -> bool:
     """Return whether a hook watches a layer inside `module`, which must then run as written."""
-    inner = (layer for layer in module.modules() if layer is not module)
-    return any(layer._forward_hooks or layer._forward_pre_hooks for layer in inner)
+    return any(
+        layer._forward_hooks or layer._forward_pre_hooks or is_hooked(layer)
+        for layer in module._modules.values()
+        if layer is not None
+    )
 
 
 def predicts_on_cpu(module: nn.Module, tensor: Tensor) -> bool:

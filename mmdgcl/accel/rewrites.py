@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from mmdgcl.accel.hardware import PRECISIONS, int8_device
+from mmdgcl.accel.hardware import PRECISIONS, has_native_bfloat16, int8_device
 from mmdgcl.accel.int8 import rewrite_in_int8
 from mmdgcl.accel.layers import rewrite_layers, rewrite_linear_layers
 from mmdgcl.accel.mpcount import rewrite_mpcount
@@ -16,8 +16,7 @@ from mmdgcl.accel.precision import set_precision
 from mmdgcl.accel.reuse import remembering
 from mmdgcl.compat import mmcv_ops
 from mmdgcl.errors import InputError
-from mmdgcl.models.backbones import TimmBackbone
-from mmdgcl.models.counting import ContextNeck, CrowdCounter
+from mmdgcl.models.counting import CrowdCounter
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -73,24 +72,20 @@ def optimize(model: Model, precision: str | None = None, *, enabled: bool = True
             f"int8: {rewrite_in_int8(model)} convolutions run in 8 bits, calibrated on each "
             "image itself as it is counted."
         )
+    elif precision == "auto" and is_counter and has_native_bfloat16():
+        # They round no more than in bfloat16.
+        rewrite_in_int8(model)
     if is_counter:
         rewrite_mpcount(model)
         rewrite_layers(model)
-        if isinstance(model, CrowdCounter):
-            _remember_frames(model)
+        for method in ("maps", "cells_and_sizes"):
+            if isinstance(model, CrowdCounter) and hasattr(model, method):
+                wrap(model, method, remembering)
     elif all(device.type == "cpu" for device in devices) and not mmcv_ops.is_compiled():
         for part in _channels_last_parts(model):
             rewrite_layers(part)
     rewrite_linear_layers(model)
     return model
-
-
-def _remember_frames(counter: CrowdCounter) -> None:
-    # Other parts go in bands, or may call a layer twice.
-    whole_maps = (type(counter.backbone), type(counter.neck)) == (TimmBackbone, ContextNeck)
-    for method in ("maps", "cells_and_sizes"):
-        if hasattr(counter, method):
-            wrap(counter, method, remembering, whole_maps)
 
 
 def _channels_last_parts(detector: nn.Module) -> list[nn.Module]:

@@ -15,11 +15,13 @@ from torch import Tensor
 
 from mmdgcl.accel.hardware import thread_pairs
 
-# Where polynomials are evaluated, besides infinity. The transforms are then exact in bfloat16.
+# Where polynomials are evaluated, besides infinity. These round less than whole numbers do.
 _POINTS = (0, 3 / 4, -3 / 4, 3 / 2, -3 / 2)
 _ROWS = 4
 # Positions of one convolution: few enough to stay in the cache.
 _CHUNK = 768
+# The harmonic mean of the input and output channels from which the transforms pay.
+_LEAST_WIDTH = 160
 
 
 def _powers(count: int) -> np.ndarray:
@@ -37,11 +39,10 @@ def _transforms() -> list[Tensor]:
 _TO_INPUT, _TO_KERNEL, _TO_OUTPUT = _transforms()
 
 
-def is_quicker(maps: Tensor, out_channels: int, dtype: torch.dtype) -> bool:
+def is_quicker(maps: Tensor, out_channels: int) -> bool:
     """Return whether the multiplications that are saved outweigh the transforms."""
     batch, channels, rows, columns = maps.shape
-    least = 64 if dtype == torch.float32 else 128
-    wide = 2 * channels * out_channels >= least * (channels + out_channels)
+    wide = 2 * channels * out_channels >= _LEAST_WIDTH * (channels + out_channels)
     return wide and rows >= 3 * _ROWS and batch * rows * columns * channels * out_channels >= 3e7
 
 
@@ -56,7 +57,7 @@ def winograd_conv2d(
     """Return `F.conv2d(maps, weight, bias, padding=1)`.
 
     Args:
-        maps: In the type to compute in.
+        maps: In float32.
         products: Each convolves with one of `transformed(weight)`, padding the columns by 1.
         bias: One value for each output channel.
     """
@@ -69,14 +70,14 @@ def winograd_conv2d(
         window = lines[:, max(top - 1, 0) : bottom + 1]
         margins = int(top == 0), (bottom == rows) * (1 + -rows % _ROWS)
         window = F.pad(window, (0, 0, *margins)) if any(margins) else window
-        inputs = _TO_INPUT.to(maps) @ window.unfold(1, _ROWS + 2, _ROWS).mT
+        inputs = _TO_INPUT @ window.unfold(1, _ROWS + 2, _ROWS).mT
         outputs = [
             product(each.contiguous().permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(2)
             for product, each in zip(
                 products, inputs.unflatten(3, (columns, channels)).unbind(2), strict=True
             )
         ]
-        result = _TO_OUTPUT.to(maps) @ torch.stack(outputs, 2)
+        result = _TO_OUTPUT @ torch.stack(outputs, 2)
         result = result.flatten(1, 2)[:, : bottom - top].unflatten(2, (columns, -1))
         whole = result.new_empty(batch, rows, *result.shape[2:]) if whole is None else whole
         whole[:, top:bottom] = result if bias is None else result.add_(bias)

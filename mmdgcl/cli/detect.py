@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from mmdgcl.cli.media import Run, add_archive_arguments, add_media_arguments
+from mmdgcl.compat.quick_start import import_quickly
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,6 +65,7 @@ def detector_settings(args: argparse.Namespace) -> dict[str, Any]:
 def run(args: argparse.Namespace) -> int:
     """Detect in the inputs, and return the exit code."""
     job = Run(args)
+    import_quickly("mmdgcl.inference.detect")
 
     from mmdgcl.inference.detect import DetectInferencer
 

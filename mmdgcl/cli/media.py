@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -210,31 +211,19 @@ class Run:
                 health.add(seen)
 
     def _items(self, inferencer: MediaInferencer, outputs: OutputFolder) -> Generator:
-        from mmdgcl.inference.cluster import Job, run_on_ray
-        from mmdgcl.inference.jobs import run_files
+        from mmdgcl.inference.cluster import run_on_ray
+        from mmdgcl.inference.jobs import Job
         from mmdgcl.inference.resume import Journal, content_of
 
-        args, wanted = self._args, self._wanted
-
-        def run(sources: list[Source]) -> Generator:
-            if self._ray:
-                outputs.used = bool(wanted)
-                job = Job(inferencer, args.every, args.out_dir, wanted, self._options)
-                return run_on_ray(job, sources)
-            return run_files(inferencer, sources, args.every, outputs, wanted)
-
+        args = self._args
+        job = Job(inferencer, args.every, outputs, self._wanted, self._options)
+        run = partial(run_on_ray, job) if self._ray else job.run
         if not self._resume:
             return run(self.sources)
         settings = {name: repr(value) for name, value in vars(args).items() if name not in _HOW}
         files = [content_of(getattr(args, name, None)) for name in ("weights", "config", "zones")]
         journal = Journal(args.out_dir, [__version__, type(inferencer).__name__, settings, files])
-        return journal.resumed(
-            self.sources,
-            run,
-            lambda result: result.record(**self._options),
-            inferencer.empty_record(None),
-            say,
-        )
+        return journal.resumed(self.sources, run, job.record, inferencer.empty_record(None), say)
 
     def _read(self, inferencer: MediaInferencer) -> Generator[Any, None, None]:
         from tqdm import tqdm

@@ -73,9 +73,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add_counter_arguments(parser)
     add = parser.add_argument
-    add("--precision", choices=["auto", "fp32", "bf16", "int8"], default="auto", help="as in count")
+    add("--precision", choices=["auto", "fp32", "bf16", "int8"], help="as in count and detect")
     add("--device", help="such as cpu or cuda:0; default: a GPU if there is one")
-    add("--detector", metavar="FILE", help="the weights that count at lines; default: bundled")
+    add("--detector", metavar="FILE", help="for lines and /api/detect; default: the bundled one")
     add(
         "--cfg-options",
         nargs="+",
@@ -94,6 +94,8 @@ def run(args: argparse.Namespace) -> None:
     if args.zones and not _path(args.zones).exists():
         raise InputError(f"{args.zones}: no such zones; check the path, or leave --zones out")
     counter = {"weights": args.weights, "size_range": size_range_from(args)}
+    # int8 is for counters.
+    of_detector = "auto" if args.precision == "int8" else args.precision
     settings = Settings(
         folder=_path(args.dir),
         cameras=find_cameras(inputs) if inputs else [],
@@ -109,8 +111,8 @@ def run(args: argparse.Namespace) -> None:
         allow_hosts=args.allow_host,
         max_upload_mb=args.max_upload_mb,
         hide_people=args.hide_people,
-        counter=counter | {"precision": args.precision, "device": args.device},
-        detector={"weights": args.detector, "device": args.device},
+        counter=counter | {"precision": args.precision or "auto", "device": args.device},
+        detector={"weights": args.detector, "precision": of_detector, "device": args.device},
         finetune=args.cfg_options or {},
     )
 

@@ -8,6 +8,7 @@ from typing import Any
 from mmdgcl.cli.cameras import say
 from mmdgcl.cli.detect import add_detector_arguments, detector_settings
 from mmdgcl.cli.media import Run, add_media_arguments
+from mmdgcl.compat.quick_start import import_quickly
 from mmdgcl.errors import InputError
 from mmdgcl.io.lines import parse_lines
 from mmdgcl.io.records import Format, RecordWriter
@@ -51,6 +52,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("nothing to count; give --line NAME:X1,Y1,X2,Y2 or --zones, or --mot")
     if args.visits and not job.zones:
         raise InputError("--visits saves the time spent in zones; give --zones")
+    import_quickly("mmdgcl.inference.track")
 
     from mmdgcl.inference.track import TrackInferencer
 

@@ -8,19 +8,18 @@ import math
 import os
 import pickle
 import sys
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
 import torch
 
 from mmdgcl.errors import InputError
-from mmdgcl.inference.base import SPAN_SECONDS, Failure, MediaInferencer
-from mmdgcl.inference.jobs import Item, Recorded, run_files, source_of
+from mmdgcl.inference.base import SPAN_SECONDS, Failure
+from mmdgcl.inference.jobs import Item, Job, Recorded, source_of
 from mmdgcl.io.media.frame_status import FROZEN, NO_SCENE, FrameWatch, thumbnail
-from mmdgcl.io.media.outputs import OutputFolder
 from mmdgcl.io.media.sources import Source
 from mmdgcl.io.media.video import video_seconds
 
@@ -30,22 +29,6 @@ _PHOTOS, _SECONDS = 16, 3 * SPAN_SECONDS
 _PARTS_A_WORKER = 4
 
 Part = list[tuple[int, Source]]  # with each source's position among the run's
-
-
-@dataclass
-class Job:
-    """What every worker does: `run_files` with these arguments, and `record` with `options`."""
-
-    inferencer: MediaInferencer
-    every: int | str
-    out_dir: str
-    wanted: Collection[str]
-    options: dict[str, Any]
-
-    def run(self, sources: Sequence[Source]) -> Generator[Item, None, None]:
-        """Yield the items of some sources, in this process."""
-        outputs = OutputFolder(self.out_dir, sources)
-        return run_files(self.inferencer, sources, self.every, outputs, self.wanted)
 
 
 class _Worker:
@@ -66,7 +49,7 @@ class _Worker:
                 frame, result = item
                 if source.span and result.status not in NO_SCENE:
                     picture = thumbnail(frame.image)
-                sent = result.record(**self.job.options), frame.time, frame.progress, picture
+                sent = self.job.record(result), frame.time, frame.progress, picture
             yield {"item": pickle.dumps((positions[source], sent))}
 
 
@@ -122,6 +105,7 @@ def run_on_ray(job: Job, sources: Sequence[Source]) -> Generator[Item, None, Non
         InputError: No cluster is running, or it has no processor of the inferencer's kind.
     """
     if sources:
+        job.outputs.used |= bool(job.wanted)
         with _connected() as ray:
             yield from _shared_out(ray, job, sources)
 

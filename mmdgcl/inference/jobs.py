@@ -50,39 +50,53 @@ def source_of(item: Item) -> Source:
     return item.source if isinstance(item, Failure) else item[0].source
 
 
-def run_files(
-    inferencer: MediaInferencer,
-    sources: Sequence[Source],
-    every: int | str,
-    outputs: OutputFolder,
-    wanted: Collection[str],
-) -> Generator[Item, None, None]:
-    """Yield what `inferencer.results` does, and save each source's `wanted` outputs.
+@dataclass
+class Job:
+    """What is done with each file, by this process or by a cluster's workers.
 
-    An output that cannot be written is yielded as a failure; the results go on. Closing the
-    generator keeps what has been written of a video's outputs.
+    Attributes:
+        every: Which frames of a video are taken, as for `stream`.
+        wanted: The kinds of output to save in `outputs`.
+        options: For each result's `record`.
     """
-    with closing(inferencer.results(sources, every)) as items:
-        item = next(items, None)
-        while item is not None:
-            if isinstance(item, Failure):
-                yield item
-                item = next(items, None)
-                continue
-            source = item[0].source
-            try:
-                with _saving(source, outputs, wanted) as save:
-                    while isinstance(item, tuple) and item[0].source is source:
-                        save(*item)
-                        yield item
-                        item = next(items, None)
-            except (OSError, InputError) as error:
-                if isinstance(error.__context__, GeneratorExit | KeyboardInterrupt):
-                    raise
-                yield Failure(str(source), "", error, source)
-            while isinstance(item, tuple) and item[0].source is source:
-                yield item
-                item = next(items, None)
+
+    inferencer: MediaInferencer
+    every: int | str
+    outputs: OutputFolder
+    wanted: Collection[str]
+    options: dict[str, Any]
+
+    def record(self, result: Any) -> Record:
+        """Return a result's record."""
+        return result.record(**self.options)
+
+    def run(self, sources: Sequence[Source]) -> Generator[Item, None, None]:
+        """Yield what `inferencer.results` does, and save each source's outputs.
+
+        An output that cannot be written is yielded as a failure; the results go on. Closing the
+        generator keeps what has been written of a video's outputs.
+        """
+        with closing(self.inferencer.results(sources, self.every)) as items:
+            item = next(items, None)
+            while item is not None:
+                if isinstance(item, Failure):
+                    yield item
+                    item = next(items, None)
+                    continue
+                source = item[0].source
+                try:
+                    with _saving(source, self.outputs, self.wanted) as save:
+                        while isinstance(item, tuple) and item[0].source is source:
+                            save(*item)
+                            yield item
+                            item = next(items, None)
+                except (OSError, InputError) as error:
+                    if isinstance(error.__context__, GeneratorExit | KeyboardInterrupt):
+                        raise
+                    yield Failure(str(source), "", error, source)
+                while isinstance(item, tuple) and item[0].source is source:
+                    yield item
+                    item = next(items, None)
 
 
 @contextmanager

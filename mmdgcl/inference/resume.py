@@ -59,7 +59,7 @@ class Journal:
 
         Args:
             sources: The files.
-            run: Yields the items of some of them, as `run_files` does.
+            run: Yields the items of some of them, as `Job.run` does.
             record: Makes a result's record.
             empty: The record of a failure, before its path, status and error are added.
             say: Is told how many files were finished.

@@ -64,15 +64,14 @@ _JPEG: dict[str, Any] = {
 }
 
 
-def _count(request: Request, file: UploadFile, camera: str | None, **options: Any) -> Counted:
+def _count(request: Request, model: Any, file: UploadFile, **options: Any) -> Counted:
     def stop_if_gone(share: float) -> None:
         if share < 1 and from_thread.run(request.is_disconnected):
             raise HTTPException(400, "the client has gone")
 
-    counter, name = request.app.state.venue.counter_for(camera), file.filename or "upload"
     with request.app.state.metrics.upload_seconds.time():
-        data = file.file.read()
-        return count_upload(counter, name, data, camera=camera, progress=stop_if_gone, **options)
+        name, data = file.filename or "upload", file.file.read()
+        return count_upload(model, name, data, progress=stop_if_gone, **options)
 
 
 def _csv(text: str, name: str) -> Response:
@@ -80,17 +79,7 @@ def _csv(text: str, name: str) -> Response:
     return Response(text, media_type="text/csv", headers=disposition)
 
 
-@router.post("/api/count", response_model=schemas.CountRecord | list[schemas.CountRecord])
-def count(
-    request: Request,
-    file: UploadFile,
-    camera: ZonesOf = None,
-    every: Every = "1s",
-    points: Annotated[bool, FormField(description="Add the head positions.")] = False,
-    format: Format = "json",
-) -> Response:
-    """Count a photo, which gives one record, or a video, which gives a list of them."""
-    counted = _count(request, file, camera, every=every, points=points)
+def _records(counted: Counted, format: Format = "json") -> Response:
     if counted.problem:
         return JSONResponse({"detail": counted.problem, "records": counted.records}, 422)
     if format == "csv":
@@ -98,12 +87,42 @@ def count(
     return JSONResponse(counted.records if counted.is_video else counted.records[0])
 
 
+@router.post("/api/count", response_model=schemas.CountRecord | list[schemas.CountRecord])
+def count(
+    request: Request,
+    venue: TheVenue,
+    file: UploadFile,
+    camera: ZonesOf = None,
+    every: Every = "1s",
+    points: Annotated[bool, FormField(description="Add the head positions.")] = False,
+    format: Format = "json",
+) -> Response:
+    """Count a photo, which gives one record, or a video, which gives a list of them."""
+    counter = venue.counter_for(camera)
+    counted = _count(request, counter, file, camera=camera, every=every, points=points)
+    return _records(counted, format)
+
+
+@router.post("/api/detect", response_model=schemas.DetectRecord | list[schemas.DetectRecord])
+def detect(
+    request: Request, venue: TheVenue, file: UploadFile, camera: ZonesOf = None, every: Every = "1s"
+) -> Response:
+    """Find the bounding boxes in a photo, which gives one record, or in a video's frames."""
+    found = _count(request, venue.detector_for(camera), file, camera=camera, every=every)
+    return _records(found)
+
+
 @router.post("/api/overlay", **_JPEG)
 def overlay(
-    request: Request, file: UploadFile, people: People, camera: ZonesOf = None, every: Every = "1s"
+    request: Request,
+    venue: TheVenue,
+    file: UploadFile,
+    people: People,
+    camera: ZonesOf = None,
+    every: Every = "1s",
 ) -> Response:
     """Draw the density map and the count of a photo, or of a video's busiest frame."""
-    counted = _count(request, file, camera, every=every)
+    counted = _count(request, venue.counter_for(camera), file, camera=camera, every=every)
     if counted.problem or not counted.busiest:
         raise HTTPException(422, counted.problem)
     return Response(render(*counted.busiest, people, "all"), media_type="image/jpeg")

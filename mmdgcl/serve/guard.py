@@ -23,7 +23,7 @@ LIMITS = {"uploads": 8, "queries": 24, "requests": 256}
 # An upload must bring a megabyte in this time, so that a stalled one frees its place.
 SECONDS_PER_MB = 20.0
 _SMALL_BODY, _LOGIN_BODY = 1 << 20, 1 << 10
-_UPLOADS = re.compile(r"/api/(count|overlay)|/_nicegui/client/.*")
+_UPLOADS = re.compile(r"/api/(count|detect|overlay)|/_nicegui/client/.*")
 _NO_PAGE = re.compile(r"/(api/|_nicegui|metrics|health|openapi|favicon)")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::[0-9]{1,5})?", re.ASCII)
 _HEADERS = {

@@ -15,19 +15,44 @@ class ZoneCount(BaseModel):
     capacity: int | None = Field(None, description="Given for a live camera.")
 
 
-class CountRecord(BaseModel):
-    """A photo's or a frame's count, as `mmdgcl count --json` prints it."""
-
+class _Upload(BaseModel):
     path: str = Field(description="The uploaded file's name.")
     frame: int | None = None
     time: float | None = Field(None, description="Seconds since a video's first frame.")
-    count: float
     status: str
+    view: str | None = None
+
+
+class CountRecord(_Upload):
+    """A photo's or a frame's count, as `mmdgcl count --json` prints it."""
+
+    count: float
     low: int | None = Field(description="With `high`, the count's 90% range.")
     high: int | None
-    view: str | None = None
     zones: dict[str, ZoneCount] = {}
     points: list[tuple[float, float]] = []
+
+
+class Box(BaseModel):
+    """One bounding box."""
+
+    name: str = Field(alias="class")
+    score: float
+    bbox: tuple[float, float, float, float] = Field(description="x, y, width and height in pixels.")
+
+
+class DetectRecord(_Upload):
+    """A photo's or a frame's boxes, as `mmdgcl detect --json` prints them."""
+
+    count: int = Field(
+        description="The boxes that reach the detector's threshold. They come first."
+    )
+    width: int
+    height: int
+    classes: list[str]
+    boxes: list[Box]
+    version: int
+    zones: dict[str, dict[str, float | None]] = Field({}, description="Each `count` and `per_m2`.")
 
 
 class LineTotals(BaseModel):

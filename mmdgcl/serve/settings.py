@@ -27,7 +27,7 @@ class Settings:
 
     Attributes:
         counter: The arguments of `CountInferencer`.
-        detector: Those of `TrackInferencer`, which is loaded once a camera has a line.
+        detector: Those of `DetectInferencer`, for counting lines and `/api/detect`.
         finetune: Changes to the fine-tuning config, keyed as in `--cfg-options`.
 
     Raises:

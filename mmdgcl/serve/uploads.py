@@ -88,18 +88,19 @@ def count_upload(
     data: bytes,
     every: str = "1s",
     camera: str | None = None,
-    points: bool = False,
     progress: Callable[[float], None] = lambda share: None,
+    **options: Any,
 ) -> Counted:
     """Count a photo, or a frame `every` so often of a video, with `camera`'s zones.
 
     `progress` is given the share that is done; an exception that it raises stops the work.
+    `counter` may be a detector too, and `options` go to each result's `record`.
     """
     counted = Counted(name)
     try:
         with closing(upload_results(counter, name, data, every, camera)) as results:
             for frame, result in results:
-                counted.records.append(record := result.record(points) | {"path": name})
+                counted.records.append(record := result.record(**options) | {"path": name})
                 counted.rows += counter.rows(record, "csv")
                 if not counted.busiest or result.count > counted.busiest[1].count:
                     counted.busiest = frame.image, result

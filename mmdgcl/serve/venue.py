@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,8 @@ class Venue:
         self.adoptions = Adoptions(settings)
         self.labelling = Labelling(settings)
         self.tuning = Tuning(settings, self.adoptions.folder)
-        self._changing = threading.Lock()
+        self._changing, self._loading = threading.Lock(), threading.Lock()
+        self._detector: Any = None
         self._drawing = {name: threading.Lock() for name in self.cameras}
         self._drawn: dict[tuple[str, bool, str], tuple[Any, bytes]] = {}
         if self.adoptions.files:
@@ -61,9 +63,20 @@ class Venue:
         Raises:
             InputError: That camera has no zones.
         """
+        return self.monitor.counter.with_zones(self._zones_for(camera))
+
+    def detector_for(self, camera: str | None) -> Any:
+        """As `counter_for`, for the detector, which the first call loads."""
+        zones = self._zones_for(camera)
+        with self._loading:
+            if self._detector is None:
+                self._detector = apis.DetectInferencer(**self.settings.detector, all_boxes=True)
+        return self._detector.with_zones(zones)
+
+    def _zones_for(self, camera: str | None) -> Zoning | None:
         if camera and not self.monitor.zoning.of(camera):
             raise InputError("that camera has no zones; draw some, or name no camera")
-        return self.monitor.counter.with_zones(self.monitor.zoning if camera else None)
+        return self.monitor.zoning if camera else None
 
     def picture(self, camera: str, people: bool, overlay: Overlay) -> bytes | None:
         """Return a camera's latest picture, which is drawn once for all who ask; or None."""
@@ -107,4 +120,7 @@ class Venue:
         if files:
             # A fine-tune stores the size that it was given, and calibrates the range at it.
             arguments.update(weights=self.adoptions.folder / files[-1], size_range=None)
-        return apis.CountInferencer(**arguments)
+        # A thread that has run torch keeps OpenMP threads until it ends. With more of those than
+        # cores, OpenMP sleeps between any two operations, and each count takes a third longer.
+        with ThreadPoolExecutor(1) as apart:
+            return apart.submit(apis.CountInferencer, **arguments).result()

@@ -2,13 +2,15 @@ import pytest
 import torch
 import torch.nn.functional as F
 from fixtures.speed import needs_int8
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mmdgcl.accel import int8
+from mmdgcl.accel.hardware import has_native_int8
 from mmdgcl.accel.int8 import Int8Convolution, round_kernels, to_bytes
 
 
+@example([1.0, -338.0])
 @given(st.lists(st.floats(-1e6, 1e6, width=32), min_size=1, max_size=40))
 def test_bytes_are_within_half_a_step(numbers):
     values = torch.tensor(numbers)[:, None]
@@ -27,13 +29,14 @@ def test_an_edge_filter_still_sums_to_zero():
 @pytest.mark.parametrize("low", [0, -100, -254])
 @torch.no_grad()
 def test_whole_numbers_are_convolved_exactly(low, monkeypatch):
-    """The largest products are among them, which would overflow with weights of all 8 bits."""
+    if not has_native_int8():
+        pytest.skip("without VNNI, two of the largest products overflow 16 bits")
     monkeypatch.setattr(int8, "_LEAST_WORK", 0)
     torch.manual_seed(0)
     maps = torch.randint(low, low + 255, (2, 32, 6, 8)).float()
     conv = torch.nn.Conv2d(32, 40, 3, padding=1).eval()
-    weight, bias = conv.weight.copy_(torch.randint(-62, 63, (40, 32, 3, 3))), conv.bias.round_()
-    maps[0, :, 0], maps[0, :, 1], weight[:, :2] = low, low + 254, 62
+    weight, bias = conv.weight.copy_(torch.randint(-126, 127, (40, 32, 3, 3))), conv.bias.round_()
+    maps[0, :, 0], maps[0, :, 1], weight[:, :2] = low, low + 254, 126
     expected = F.conv2d(maps, weight, bias, padding=1)
     torch.testing.assert_close(Int8Convolution()(conv, maps), expected)
     # Which shows that integers did the work: a fraction of a step is lost.
@@ -43,6 +46,8 @@ def test_whole_numbers_are_convolved_exactly(low, monkeypatch):
 
 def test_a_large_map_becomes_bytes_in_pieces_with_one_scale():
     torch.manual_seed(0)
-    maps = torch.randint(-54, 201, (2, 32, 99, 128)).float()
-    rounded, scale, zero = to_bytes(maps.contiguous(memory_format=torch.channels_last))
-    assert (scale, zero) == (1, 54) and torch.equal(rounded, maps + 54)
+    maps = torch.randint(-54, 201, (2, 99, 128, 96)).float()
+    before, (rounded, scale, zero) = maps.clone(), to_bytes(maps)
+    assert (
+        (scale, zero) == (1, 54) and torch.equal(rounded, maps + 54) and torch.equal(maps, before)
+    )

@@ -33,8 +33,8 @@ def test_chunks_of_few_lengths_give_the_whole(monkeypatch, length):
     monkeypatch.setattr(matmul, "_CHUNK", 128 * 3)
     rows, lengths = whole_numbers(length, 3), set()
     expected = rows.cumsum(1)
-    found = in_chunks(lambda part: lengths.add(len(part)) or part.cumsum(1), rows, out=rows)
-    assert found is rows and torch.equal(rows, expected) and not any(n % 64 for n in lengths)
+    found = in_chunks(lambda part: lengths.add(len(part)) or part.cumsum(1), rows)
+    assert torch.equal(found, expected) and not any(n % 64 for n in lengths)
 
 
 def test_gradients_and_autocast_still_work():

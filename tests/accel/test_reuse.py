@@ -71,7 +71,7 @@ def test_past_the_limit_on_memory_a_changed_frame_is_counted_whole(engine, monke
     memory(engine, image)
     image[:16, :16] = 0
     assert torch.equal(memory(engine, image).cells, engine(image).cells)
-    assert not memory.last[0].layers
+    assert not memory.passes
 
 
 def test_another_picture_or_size_is_counted_whole(engine):

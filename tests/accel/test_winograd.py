@@ -13,8 +13,7 @@ SHAPES = st.tuples(st.integers(1, 3), st.integers(1, 5), st.integers(1, 26), st.
 
 
 def convolved(maps, weight, bias):
-    kernels = (each.to(maps.dtype) for each in transformed(weight))
-    products = [partial(F.conv2d, weight=each, padding=(0, 1)) for each in kernels]
+    products = [partial(F.conv2d, weight=each, padding=(0, 1)) for each in transformed(weight)]
     return winograd_conv2d(maps, products, bias)
 
 
@@ -48,17 +47,9 @@ def test_gradients_are_those_of_plain_convolution(shape, outputs):
         assert_close(mine, right)
 
 
-@torch.no_grad()
-def test_bfloat16_rounds_under_three_times_as_much_as_plain_convolution():
-    maps, weight, _ = inputs((1, 32, 16, 16), 32)
-    exact, half = F.conv2d(maps.relu_(), weight, padding=1), maps.bfloat16()
-    plain = F.conv2d(half, weight.bfloat16(), padding=1)
-    assert (convolved(half, weight, None) - exact).std() < 3 * (plain - exact).std()
-
-
 def test_small_or_thin_maps_are_left_to_torch():
     def takes(shape, outputs):
-        return is_quicker(torch.empty(shape, device="meta"), outputs, torch.float32)
+        return is_quicker(torch.empty(shape, device="meta"), outputs)
 
     assert takes((1, 256, 192, 256), 256)
     assert not takes((1, 512, 4, 4), 512) and not takes((1, 3, 768, 1024), 64)

@@ -117,6 +117,21 @@ def test_a_killed_worker_loses_and_doubles_no_row(desk, cluster, monkeypatch, ca
         assert all(each.laddr.ip.endswith("127.0.0.1") for each in raylet.net_connections())
 
 
+def test_a_run_on_the_cluster_resumes_a_lone_one(cluster, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    command = [*COUNT, "--resume", "--density"]
+    save_photo(tmp_path / "archive/b.png", picture(64, 64))
+    (tmp_path / "archive/a.png").write_text("no photo")
+    assert main(command) == 1
+    capsys.readouterr()
+    save_photo(tmp_path / "archive/a.png", picture(64, 64, 1))
+    words = [sys.executable, "-m", "mmdgcl", *command, "--ray"]
+    ended = subprocess.run(words, env=cluster[0], capture_output=True, text=True, check=True)
+    assert "1 of 2 files were finished" in ended.stderr
+    assert (tmp_path / "outputs/a.png.density.npy").exists()
+    assert main(COUNT) == 0 and ended.stdout == capsys.readouterr().out
+
+
 def test_without_a_cluster_none_is_started(desk):
     pytest.importorskip("ray")
     env = {k: v for k, v in os.environ.items() if k != "RAY_ADDRESS"} | {"RAY_TMPDIR": str(desk)}

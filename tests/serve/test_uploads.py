@@ -15,7 +15,9 @@ from fixtures.server import TINY, api_server
 from PIL import Image
 
 from mmdgcl.cli.main import main
+from mmdgcl.datasets.generated import draw_scene
 from mmdgcl.serve import guard, uploads
+from mmdgcl.serve.schemas import DetectRecord
 
 TOKEN = "0123456789abcdef0123"
 
@@ -57,6 +59,19 @@ def test_a_photo_and_a_video_give_the_commands_records(client, photo, capsys):
     printed = command(video.name, "--every", "1s", "--json").splitlines()
     assert send(client, video).json() == [json.loads(line) for line in printed]
     assert send(client, photo, "/api/count?format=csv").text == command(photo.name, "--csv")
+
+
+def test_boxes_are_the_commands_and_as_described(client, photo, capsys):
+    draw_scene(np.random.RandomState(0), "day", (160, 120), np.full(3, 30.0))[0].save(photo)
+    found = send(client, photo, "/api/detect").json()
+    assert main(["detect", photo.name, "--json"]) == 0
+    assert found["boxes"] and found == json.loads(capsys.readouterr().out)
+    assert DetectRecord(**found).model_dump(mode="json", by_alias=True, exclude_unset=True) == found
+    photo.write_bytes(bytes(4 << 20))
+    assert send(client, photo, "/api/detect").status_code == 413
+    photo.write_text("no photo")
+    refused = send(client, photo, "/api/detect")
+    assert refused.status_code == 422 and "=a.jpg" in refused.json()["detail"]
 
 
 def test_an_overlay_hides_people_unless_asked(client, photo):

@@ -87,4 +87,4 @@ class CountPreprocessor(BaseDataPreprocessor):
         # By whole rows: torch does not vectorise a broadcast over three channels.
         pixels, width = images.permute(0, 2, 3, 1), images.shape[3]
         mean, std = (each.flatten().repeat(width) for each in (self.mean, self.std))
-        return ((pixels.flatten(2) - mean) / std).view(pixels.shape).permute(0, 3, 1, 2)
+        return (pixels.flatten(2) - mean).div_(std).view(pixels.shape).permute(0, 3, 1, 2)

@@ -58,7 +58,7 @@ class CountView:
             share[0] = done
 
         def work() -> _Shown:
-            counted = count_upload(counter, name, data, self._every.value, camera, False, progress)
+            counted = count_upload(counter, name, data, self._every.value, camera, progress)
             shown, kinds = _Shown(counted, card), {False, not self._venue.settings.hide_people}
             if busiest := counted.busiest:
                 shown.jpegs = tuple(render(*busiest, people) for people in sorted(kinds))
