@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine.config import Config
+from mmengine.logging import MMLogger
 from mmengine.optim import build_optim_wrapper
 from mmengine.registry import MODELS, init_default_scope
 from mmengine.structures import InstanceData
@@ -59,6 +60,7 @@ def _weights(folder: Path) -> Path:
     if not path.exists():
         torch.manual_seed(0)
         model = _stock_model()
+        MMLogger.get_current_instance().setLevel("ERROR")  # It lists every weight.
         for part in model.children():
             getattr(part, "init_weights", lambda: None)()
         # Untrained, the last layer of each residual branch is zero.
@@ -80,7 +82,9 @@ def detect(folder: Path, size: Size, stock: bool) -> Work:
         )
         return lambda: float(mmdet.apis.inference_detector(model, bgr).pred_instances.scores.sum())
     cfg.dump(folder / "detector.py")
-    detector = DetectInferencer(weights, folder / "detector.py", min_score=0, device="cpu")
+    detector = DetectInferencer(
+        weights, folder / "detector.py", min_score=0, tiles=False, device="cpu"
+    )
     return lambda: float(detector(image)[0].scores.sum())
 
 

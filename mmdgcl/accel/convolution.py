@@ -1,6 +1,6 @@
 """A convolution with its BatchNorm and ReLU in one pass, on weights that are prepared once."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from mmdgcl.accel import winograd
 from mmdgcl.accel.hardware import PRIVATE_OP_ERRORS, computed_type, has_onednn_kernels
@@ -15,8 +16,8 @@ from mmdgcl.accel.kept import Kept
 from mmdgcl.accel.patching import predicts_on_cpu
 
 Norm = nn.BatchNorm2d | None
-# A layer keeps its weights packed for so many sizes of map, which covers a feature pyramid.
-_SIZES = 6
+# Up to so many weights are kept packed for so many sizes of map, which covers a feature pyramid.
+_SMALL, _SIZES = 1 << 18, 6
 
 
 def is_plain(layer: nn.Module) -> bool:
@@ -44,18 +45,22 @@ def _fused(
     """Return `convolve(maps, relu=False)`, by oneDNN if it can be had."""
     weight = weight.contiguous(memory_format=torch.channels_last)
     form = padding, stride, dilation, groups
-    first: dict[None, torch.Size] = {}
 
     @lru_cache(_SIZES)
-    def packed(shape: torch.Size) -> Tensor:
+    def packed(shape: Sequence[int]) -> Tensor:
         return torch.ops.mkldnn._reorder_convolution_weight(weight, *form, shape)
 
+    # oneDNN's layout may depend on the map's size, and to change one into another is very slow.
+    wide = len(weight) % 128 == 0 and weight.shape[3] == 3 and (groups, *stride) == (1, 1, 1)
+    one_layout = wide and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    any_shape = (1, weight.shape[1], 32, 32) if one_layout else None
+    packs = one_layout or weight.numel() <= _SMALL
+
     def convolve(maps: Tensor, relu: bool = False) -> Tensor:
-        # Other widths get a layout that depends on the map's size.
-        shape = maps.shape if len(weight) % 128 else first.setdefault(None, maps.shape)
         with suppress(*PRIVATE_OP_ERRORS):
+            kernel = packed(any_shape or maps.shape) if packs else weight
             after = "relu" if relu else "none", list[float](), ""
-            return torch.ops.mkldnn._convolution_pointwise(maps, packed(shape), bias, *form, *after)
+            return torch.ops.mkldnn._convolution_pointwise(maps, kernel, bias, *form, *after)
         added = None if bias is None else bias.to(maps)
         result = F.conv2d(maps, weight, added, stride, padding, dilation, groups)
         return result.relu_() if relu else result
@@ -83,18 +88,21 @@ class Convolution(Kept):
 
     def folded(self, conv: nn.Conv2d, norm: Any, key: Hashable, make: Callable[..., Any]) -> Any:
         """Return `make(weight, bias)` with the norm folded in, kept under `key` while they hold."""
-        scaling = () if norm is None else (norm.running_mean, norm.running_var)
+        of_norm = (
+            () if norm is None else (norm.running_mean, norm.running_var, norm.weight, norm.bias)
+        )
 
         def fold() -> Any:
             weight, bias = conv.weight, conv.bias
-            if norm is not None:
-                affine = norm.eps, norm.weight, norm.bias
-                weight, bias = nn.utils.fuse_conv_bn_weights(weight, bias, *scaling, *affine)
+            if of_norm:
+                mean, variance, scale, shift = of_norm
+                weight, bias = fuse_conv_bn_weights(
+                    weight, bias, mean, variance, norm.eps, scale, shift
+                )
             with torch.autocast("cpu", enabled=False):
                 return make(weight.detach(), None if bias is None else bias.detach())
 
-        shifts = () if norm is None else (*scaling, norm.weight, norm.bias)
-        return self.made((conv.weight, conv.bias, *shifts), key, fold)
+        return self.made((conv.weight, conv.bias, *of_norm), key, fold)
 
     def predict(self, conv: nn.Conv2d, maps: Tensor, norm: Norm, relu: bool) -> Tensor:
         """Return the outputs in the type of `maps`."""

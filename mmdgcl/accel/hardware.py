@@ -64,6 +64,7 @@ def checked_device(device: torch.device | str | None) -> torch.device:
     return chosen
 
 
+@cache
 def has_onednn_kernels() -> bool:
     """Return whether this is an x86 CPU with AVX2, for which oneDNN has fused kernels."""
     vectors = torch.backends.cpu.get_cpu_capability()

@@ -5,6 +5,7 @@ image's result depends on another's.
 """
 
 from contextlib import suppress
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +18,7 @@ _LARGEST_WEIGHT = 127
 # Values that become bytes at once, so that the steps between stay in the cache.
 _CHUNK = 1 << 20
 # On a thinner layer or a smaller map, rounding the input takes longer than the integers save.
-_LEAST_CHANNELS, _LEAST_WORK = 64, 1e7
+_LEAST_CHANNELS, _LEAST_WORK = 64, 5e7
 _FORM = [1, 1], [1, 1], [1, 1], 1  # stride, padding, dilation, groups
 
 
@@ -49,11 +50,11 @@ def round_kernels(weight: Tensor) -> Tensor:
     return sums.diff(dim=2, prepend=torch.zeros_like(sums[..., :1])).view(weight.shape)
 
 
-def _quantized(weight: Tensor, bias: Tensor | None) -> tuple[Tensor | None, ...]:
+def _quantized(shifted: bool, weight: Tensor, bias: Tensor | None) -> tuple[Tensor | None, ...]:
     """The packed weights at one scale an output channel, with the scales, zero points and bias."""
     scales = weight.abs().amax((1, 2, 3)).clamp(min=1e-20) / (_LARGEST_WEIGHT - 1)
     rounded = round_kernels(weight / scales[:, None, None, None]).char().contiguous()
-    packed = torch.ops.onednn.qconv_prepack(rounded, scales, 1.0, 1, *_FORM)
+    packed = torch.ops.onednn.qconv_prepack(rounded, scales, 1.0, int(shifted), *_FORM)
     return packed, scales, torch.zeros(len(weight), dtype=torch.int64), bias
 
 
@@ -62,20 +63,23 @@ class Int8Convolution(Convolution):
 
     def predict(self, conv: nn.Conv2d, maps: Tensor, norm: Norm, relu: bool) -> Tensor:
         """Return the outputs in the type of `maps`."""
+        if len(maps) > 1:
+            return torch.cat([self.predict(conv, one, norm, relu) for one in maps.split(1)])
         if maps.numel() * conv.out_channels >= _LEAST_WORK:
             output: tuple[object, ...] = 1.0, 0, maps.dtype, "relu" if relu else "none", [], ""
             with suppress(*PRIVATE_OP_ERRORS):
                 convolve = torch.ops.onednn.qconv2d_pointwise
-                weights = self.folded(conv, norm, "int8", _quantized)
-                values, *scaling = to_bytes(maps.permute(0, 2, 3, 1))
-                return convolve(values.permute(0, 3, 1, 2), *scaling, *weights, *_FORM, *output)
+                values, scale, zero = to_bytes(maps.permute(0, 2, 3, 1))
+                # The weights' layout depends on whether the input has a zero point.
+                weights = self.folded(conv, norm, zero > 0, partial(_quantized, zero > 0))
+                return convolve(values.permute(0, 3, 1, 2), scale, zero, *weights, *_FORM, *output)
         return super().predict(conv, maps, norm, relu)
 
 
 def rewrite_in_int8(model: nn.Module) -> int:
     """Move to int8 the convolutions that are quicker so, and return how many there are.
 
-    These are the wide 3x3 ones, and only with VNNI: without it Winograd's way is quicker.
+    These are the wide 3x3 ones, and only with VNNI: without it, sums of products overflow.
     """
     chosen = [
         layer

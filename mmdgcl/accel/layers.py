@@ -17,9 +17,6 @@ from mmdgcl.accel.kept import Kept
 from mmdgcl.accel.matmul import fused_linear, in_chunks, linear, packed
 from mmdgcl.accel.patching import is_replaced, predicts_on_cpu, replace
 
-# By name, since a counter does not import MMDetection.
-_GFL_INTEGRAL = "mmdet.models.dense_heads.gfl_head.Integral"
-
 
 def rewrite_layers(part: nn.Module) -> None:
     """Make a part's convolutions channels-last, and rewrite them and ConvNeXt's blocks."""
@@ -32,8 +29,6 @@ def rewrite_layers(part: nn.Module) -> None:
             replace(layer, "forward", _sequential)
         elif _is_plain_convnext_block(layer):
             replace(layer, "forward", _convnext_block, Kept())
-        elif f"{type(layer).__module__}.{type(layer).__name__}" == _GFL_INTEGRAL:
-            replace(layer, "forward", _integral)
 
 
 def rewrite_linear_layers(model: nn.Module) -> None:
@@ -52,10 +47,6 @@ def in_turn(layers: Iterable[nn.Module], x: Tensor) -> Tensor:
             norm = todo.pop(0) if todo and _is_fixed_norm(todo[0]) else None
             relu = todo.pop(0) if todo and type(todo[0]) is nn.ReLU else None
             x = layer.forward(x, norm, relu is not None)
-        elif _halves(layer) and not (x.shape[2] % 2 or x.shape[3] % 2):
-            # torch's pooling also writes down where each maximum was, which takes longer.
-            x = torch.maximum(x[:, :, ::2], x[:, :, 1::2])
-            x = torch.maximum(x[..., ::2], x[..., 1::2])
         else:
             x = layer(x)
     return x
@@ -66,12 +57,6 @@ def _is_fixed_norm(layer: nn.Module) -> bool:
         type(layer) is nn.BatchNorm2d
         and not layer.training
         and (layer.affine and layer.track_running_stats)
-    )
-
-
-def _halves(layer: nn.Module) -> bool:
-    return type(layer) is nn.MaxPool2d and (
-        (layer.kernel_size, layer.stride, layer.padding, layer.dilation) == (2, 2, 0, 1)
     )
 
 
@@ -86,14 +71,6 @@ def _is_plain_convnext_block(block: nn.Module) -> bool:
 
 def _linear(layer: nn.Linear, x: Tensor) -> Tensor:
     return linear(x, layer.weight, layer.bias)
-
-
-def _integral(layer: Any, x: Tensor) -> Tensor:
-    """GFL's expected distances, with the bins first: torch's softmax is slow on short rows."""
-    if not predicts_on_cpu(layer, x):
-        return type(layer).forward(layer, x)
-    odds = x.reshape(-1, layer.reg_max + 1).T.contiguous().softmax(0)
-    return (layer.project.to(odds) @ odds).reshape(-1, 4)
 
 
 def _sequential(layers: nn.Sequential, x: Any) -> Any:

@@ -19,8 +19,8 @@ from mmdgcl.accel.hardware import (
 
 # oneDNN takes longer to start, which a smaller weight does not repay.
 _LEAST_WEIGHT = 256 * 256
-# The values in a chunk of rows, and the least multiple that its length is padded to.
-_CHUNK, _ROUND = 1 << 20, 64
+# The bytes in a chunk of rows.
+_CHUNK = 1 << 21
 
 _has_bfloat16 = cache(has_native_bfloat16)
 
@@ -33,7 +33,7 @@ def packed(weight: Tensor) -> Tensor:
     """Return a weight in the layout that `fused_linear` reads a fifth faster."""
     if _fuses(weight.dtype):
         with suppress(*PRIVATE_OP_ERRORS):
-            return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _ROUND**2)
+            return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 4096)
     return weight
 
 
@@ -59,20 +59,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return (fused_linear if _takes_onednn(x, weight) else F.linear)(x, weight, bias)
 
 
-def _usual(length: int) -> int:
-    """The next of eight lengths in each octave."""
-    step = max(1 << length.bit_length() >> 4, _ROUND)
-    return -(-length // step) * step
-
-
 def in_chunks(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
-    """Return `function(rows)`, for one that treats each row alone, from chunks of a few lengths.
-
-    oneDNN generates code for each new shape, which takes longer than a small chunk does.
-    """
-    chunks = max(round(rows.numel() / (_CHUNK * thread_pairs())), 1)
-    parts = []
-    for part in rows.split(_usual(-(-len(rows) // chunks))):
-        spare = _usual(len(part)) - len(part)
-        parts.append(function(F.pad(part, (0, 0, 0, spare)) if spare else part)[: len(part)])
-    return torch.cat(parts) if parts[1:] else parts[0]
+    """Return `function(rows)`, for one that treats each row alone, from a few rows at a time."""
+    chunks = round(rows.numel() * rows.element_size() / (_CHUNK * thread_pairs()))
+    return torch.cat([*map(function, rows.chunk(chunks))]) if chunks > 1 else function(rows)

@@ -1,13 +1,15 @@
 """Counting a fixed camera's frame by computing again only where the picture has changed.
 
-A layer that treats each position alone keeps its inputs and outputs. In the next frame's pass of
-the same size, it runs only where its input differs from the kept one. So a change spreads as far
-as it matters and no further, and a slow one is seen once it has added up.
+A frame in which nothing has changed is skipped. Otherwise each pass of the network runs on a window
+around the changes, and within it the costly layers run only at the positions whose inputs differ.
+Every comparison is with what the kept values came from, so a slow change is seen once it adds up.
 
 images  (1, 3, height, width) RGB bytes
 rows    (positions, channels) one map
+window  its rows and its columns, in pixels
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -24,62 +26,154 @@ from torch.linalg import vector_norm
 from mmdgcl.accel.patching import predicts_on_cpu
 
 Result = TypeVar("Result")
+Window = tuple[range, ...]
+Run = Callable[[Tensor], Sequence[Tensor]]
 
-# Whole frames are compared in blocks of this side, which averages out a sensor's noise.
+# Pictures are compared in blocks of this side, which averages out a sensor's noise.
 _BLOCK = 4
-# A block has changed by this share of the picture's contrast, within these grey levels.
+# Near people, a block has changed by this share of the picture's contrast, within these levels.
 _THRESHOLD, _LEVELS = 0.1, (1.0, 6.0)
-# A position has changed by this share of its input's length: away from people, and near them.
-_AWAY, _NEAR = 0.1, 0.02
 # Near means within so many squares of 16 pixels from one that held so much of a person.
-_SQUARE, _SQUARES_AROUND, _PEOPLE = 16, 2, 0.01
-# Beyond this share of a layer's positions, picking them out costs more than it saves.
+_SQUARE, _SQUARES_AROUND, _PEOPLE = 16, 2, 0.003
+# Near people and away from them: the factor on that threshold, and the share of its length by
+# which a position's input has changed.
+_FACTORS, _SHARES = (1.0, 3.0), (0.02, 0.1)
+# Outputs are renewed so many pixels around a change, and the window reaches so far from it.
+# With half of that context, the count of faint people moves by a fifth.
+_RENEWED, _SEEN = 64, 192
+# Beyond this share of a map, picking out a part costs more than it saves.
 _MOST = 0.8
-# Layers' values are kept for so many pixels of a frame's passes, at 72 bytes each in bfloat16.
-_PIXELS = 5_000_000
+# If this share of the blocks has changed, so has every position, and none is worth keeping.
+_BUSY = 0.12
+# Layers' values are kept for so many pixels of a frame's passes, at up to 130 bytes each in bf16.
+_PIXELS = 3_000_000
+
+
+def _blocks(image: np.ndarray) -> np.ndarray:
+    full_wh = image.shape[1::-1]
+    # OpenCV halves a picture twice much sooner than it quarters it.
+    for factor in (_BLOCK // 2, _BLOCK):
+        size_wh = [max(side // factor, 1) for side in full_wh]
+        image = cv2.resize(image, size_wh, interpolation=cv2.INTER_AREA)
+    return image
+
+
+def _changes(blocks: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """Return how far each block has changed, in thresholds."""
+    contrast = cv2.meanStdDev(blocks.reshape(-1))[1].item()
+    threshold = np.clip(_THRESHOLD * contrast, *_LEVELS)
+    return np.maximum.reduce(cv2.split(cv2.absdiff(blocks, before))) / threshold
+
+
+def _around(changed: np.ndarray, pixels: int, multiple: int) -> Window:
+    """Return the least window that reaches so far from every changed block."""
+    spans = []
+    for places, length in zip(changed.nonzero(), changed.shape, strict=True):
+        first, last = int(places.min()) * _BLOCK, int(places.max()) * _BLOCK
+        start, stop = (first - pixels) // multiple, (last + pixels) // multiple + 1
+        spans.append(range(max(start * multiple, 0), min(stop * multiple, length * _BLOCK)))
+    return tuple(spans)
+
+
+def _area(window: Window) -> int:
+    return math.prod(map(len, window))
+
+
+def _cut(maps: Any, part: Window, whole: Window) -> Any:
+    """Return a part of (..., rows, columns) maps, which cover `whole` at any stride."""
+    stride = len(whole[0]) // maps.shape[-2]
+    rows, columns = (
+        slice((inner.start - outer.start) // stride, (inner.stop - outer.start) // stride)
+        for inner, outer in zip(part, whole, strict=True)
+    )
+    return maps[..., rows, columns]
 
 
 @dataclass(eq=False)
-class _Pass:
-    """Each layer's inputs and outputs, and the share by which each square may differ from them."""
+class _Layers:
+    """Each layer's inputs and outputs in one window, and where that is near people."""
 
-    layers: dict[nn.Module, tuple[Tensor, Tensor]] = field(default_factory=dict)
-    allowed: Tensor = field(default_factory=lambda: torch.zeros(1, 1, 1, 1))
-    by_size: dict[torch.Size, Tensor] = field(default_factory=dict)
-
-    def found(self, cells: Tensor, size_hw: Sequence[int]) -> None:
-        """Note where this pass has found people."""
-        grid = [max(side // _SQUARE, 1) for side in size_hw]
-        people = F.adaptive_avg_pool2d(cells, grid) * (cells.numel() / (grid[0] * grid[1]))
-        around = F.max_pool2d(people, 2 * _SQUARES_AROUND + 1, 1, _SQUARES_AROUND)
-        self.allowed, self.by_size = torch.where(around > _PEOPLE, _NEAR, _AWAY), {}
+    kept: dict[nn.Module, tuple[Tensor, Tensor]]
+    near: Tensor
+    shares: dict[torch.Size, Tensor] = field(default_factory=dict)
 
     def stale(self, rows: Tensor, before: Tensor, size: torch.Size) -> Tensor:
         """Return the positions whose inputs have changed by more than is allowed."""
-        if size not in self.by_size:
-            self.by_size[size] = F.interpolate(self.allowed, size).flatten()
-        limit = self.by_size[size] * vector_norm(before, dim=1)
+        if size not in self.shares:
+            near = F.interpolate(self.near.byte(), size).flatten()
+            self.shares[size] = torch.where(near > 0, *_SHARES)
+        limit = self.shares[size] * vector_norm(before, dim=1)
         return (vector_norm(rows - before, dim=1) > limit).nonzero()[:, 0]
+
+
+class _Pass:
+    """One pass of the network from frame to frame."""
+
+    def __init__(self, size_hw: Sequence[int], multiple: int) -> None:
+        self._whole = self._window = tuple(map(range, size_hw))
+        self._multiple, self._outputs = multiple, list[Tensor]()
+        self._blocks = np.empty(0, np.uint8)
+        self._near = torch.ones(1, 1, *(side // _SQUARE for side in size_hw), dtype=torch.bool)
+        self._kept: dict[Window, dict[nn.Module, Any]] = {}
+
+    def __call__(self, run: Run, images: Tensor, keeps: bool) -> Sequence[Tensor]:
+        blocks = _blocks(images[0].permute(1, 2, 0).numpy())
+        window = renewed = whole = self._whole
+        if self._outputs:
+            near = self._near[0, 0].numpy().repeat(per := _SQUARE // _BLOCK, 0).repeat(per, 1)
+            changed = _changes(blocks, self._blocks) > np.where(near, *_FACTORS)
+            if not changed.any():
+                return self._outputs
+            keeps &= changed.mean() < _BUSY
+            window = self._chosen(_around(changed, _SEEN, self._multiple))
+            renewed = whole if window == whole else _around(changed, _RENEWED, self._multiple)
+        self._kept = {each: self._kept.get(each, {}) for each in (whole, self._window) if keeps}
+        layers = _Layers(self._kept[window], _cut(self._near, window, whole)) if keeps else None
+        token = _layers.set(layers)
+        try:
+            found = run(_cut(images, window, whole))
+        finally:
+            _layers.reset(token)
+        if window == whole:
+            self._outputs, self._blocks = list(found), blocks
+        else:
+            # Earlier results may still hold the old maps.
+            self._outputs = [each.clone() for each in self._outputs]
+            for old, new in zip(self._outputs, found, strict=True):
+                _cut(old, renewed, whole).copy_(_cut(new, renewed, window))
+            old, new = (_cut(x.transpose(2, 0, 1), renewed, whole) for x in (self._blocks, blocks))
+            old[:] = new
+        cells, grid = self._outputs[0], self._near.shape[2:]
+        people = F.interpolate(cells, grid, mode="area") * (cells.numel() / grid.numel())
+        self._near = F.max_pool2d(people, 2 * _SQUARES_AROUND + 1, 1, _SQUARES_AROUND) > _PEOPLE
+        return self._outputs
+
+    def _chosen(self, needed: Window) -> Window:
+        """Prefer the last window, whose layers' values are kept."""
+        if _area(needed) > _MOST * _area(self._whole):
+            return self._whole
+        pairs = zip(needed, self._window, strict=True)
+        inside = all(new[0] in last and new[-1] in last for new, last in pairs)
+        if not inside or _area(self._window) > 1.5 * _area(needed):
+            self._window = needed
+        return self._window
 
 
 class Memory:
     """What counting one camera's last frame has left."""
 
     def __init__(self) -> None:
-        self.passes: dict[Any, _Pass] = {}
+        self._passes: dict[Any, _Pass] = {}
         self._last: dict[Any, _Pass] = {}
         self._sizes = Counter[torch.Size]()
         self._frame: tuple[np.ndarray, Any] | None = None
 
     def __call__(self, count: Callable[[np.ndarray], Result], image: np.ndarray) -> Result:
         """Return `count(image)` for the camera's next frame, which an optimized counter eases."""
-        size_wh = [max(side // _BLOCK, 1) for side in image.shape[1::-1]]
-        blocks = cv2.resize(np.ascontiguousarray(image), size_wh, interpolation=cv2.INTER_AREA)
-        if self._frame and self._frame[0].shape == blocks.shape:
-            change = cv2.norm(blocks, self._frame[0], cv2.NORM_INF)
-            if change <= np.clip(_THRESHOLD * blocks.std(), *_LEVELS):
-                return self._frame[1]
-        self._frame, self._last, self.passes, self._sizes = None, self.passes, {}, Counter()
+        blocks, before = _blocks(image), self._frame
+        if before and before[0].shape == blocks.shape and _changes(blocks, before[0]).max() <= 1:
+            return before[1]
+        self._frame, self._last, self._passes, self._sizes = None, self._passes, {}, Counter()
         token = _memory.set(self)
         try:
             self._frame = blocks, count(image)
@@ -88,35 +182,32 @@ class Memory:
             self._last = {}
         return self._frame[1]
 
-    def next_pass(self, size: torch.Size) -> _Pass | None:
-        """Return what is kept of the pass at this size, or None past the limit on memory."""
-        self._sizes[size] += 1
-        if sum(each.numel() * times for each, times in self._sizes.items()) > _PIXELS:
-            return None
+    def next_pass(self, run: Run, images: Tensor, multiple: int) -> Sequence[Tensor]:
+        """Return `run(images)`, from what the last frame's pass of this size has left."""
+        self._sizes[size := images.shape[2:]] += 1
         key = size, self._sizes[size]
-        return self.passes.setdefault(key, self._last.pop(key, None) or _Pass())
+        self._passes[key] = self._last.pop(key) if key in self._last else _Pass(size, multiple)
+        pixels = sum(each.numel() * times for each, times in self._sizes.items())
+        return self._passes[key](run, images, keeps=pixels <= _PIXELS)
 
 
 _memory: ContextVar[Memory | None] = ContextVar("memory", default=None)
-_pass: ContextVar[_Pass | None] = ContextVar("pass", default=None)
+_layers: ContextVar[_Layers | None] = ContextVar("layers", default=None)
 
 
-def remembering(
-    model: nn.Module, run: Callable[[Tensor], Sequence[Tensor]], images: Tensor
-) -> Sequence[Tensor]:
-    """Return `run(images)`, a pass of a counter that gives its cells first, as a camera's next."""
-    memory, size = _memory.get(), images.shape[2:]
-    if memory is None or len(images) != 1 or not predicts_on_cpu(model, images):
-        return run(images)
-    if (this := memory.next_pass(size)) is None:
-        return run(images)
-    token = _pass.set(this)
-    try:
-        outputs = run(images)
-    finally:
-        _pass.reset(token)
-    this.found(outputs[0], size)
-    return outputs
+def remembering(counter: Any, run: Run, images: Tensor) -> Sequence[Tensor]:
+    """Return `run(images)`, a counter's maps with its cells first, as part of a camera's frame."""
+    if (memory := _memory.get()) and predicts_on_cpu(counter, images):
+        fits = len(images) == 1 and not any(side % _SQUARE for side in images.shape[2:])
+        if fits:
+            return memory.next_pass(run, images, math.lcm(counter.size_multiple, _SQUARE))
+    return run(images)
+
+
+def _padded(positions: Tensor) -> Tensor:
+    """Repeat the last, up to one of eight lengths an octave: oneDNN generates code for each."""
+    step = max(1 << len(positions).bit_length() >> 4, 64)
+    return F.pad(positions, (0, -len(positions) % step), value=int(positions[-1]))
 
 
 def by_position(
@@ -126,15 +217,16 @@ def by_position(
 
     `rows` are of a map of this `size`. The caller must change neither them nor the result.
     """
-    if (this := _pass.get()) is None:
+    if (layers := _layers.get()) is None:
         return function(rows)
-    before, outputs = this.layers.get(layer, (rows[:0], rows))
+    before, outputs = layers.kept.get(layer, (rows[:0], rows))
     if before.shape == rows.shape:
-        positions = this.stale(rows, before, size)
+        positions = layers.stale(rows, before, size)
         if len(positions) <= _MOST * len(rows):
             if len(positions):
+                positions = _padded(positions)
                 before.index_copy_(0, positions, rows := rows.index_select(0, positions))
                 outputs.index_copy_(0, positions, function(rows))
             return outputs
-    this.layers[layer] = rows, (outputs := function(rows))
+    layers.kept[layer] = rows, (outputs := function(rows))
     return outputs

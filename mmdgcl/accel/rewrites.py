@@ -7,6 +7,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
+from mmdgcl.accel.detection import rewrite_detector
 from mmdgcl.accel.hardware import PRECISIONS, has_native_bfloat16, int8_device
 from mmdgcl.accel.int8 import rewrite_in_int8
 from mmdgcl.accel.layers import rewrite_layers, rewrite_linear_layers
@@ -34,12 +35,12 @@ def optimize(model: Model, precision: str | None = None, *, enabled: bool = True
 
     Args:
         model: The model on its device. It is changed in place.
-        precision: What `model(...)` computes in, in eval mode: `fp32`, `bf16`, `auto` for `bf16`
-            where the hardware has it, or for a counter on a CPU `int8`, which is `auto` with the
-            wide convolutions quantized. None follows the caller's autocast. A detector's boxes
-            are always decoded in float32.
+        precision: What `model(...)` computes in, in eval mode: `fp32`, `bf16`, or `auto` for
+            `bf16` where the hardware has it. On such a CPU, `auto` also quantizes a counter's wide
+            convolutions to 8 bits; `int8` does so on any CPU with VNNI. None follows the caller's
+            autocast. A detector's boxes are always decoded in float32.
         enabled: False leaves every layer to plain torch, as `MMDGCL_OPTIMIZE=0` in the
-            environment does. The precision still holds, with `auto` for `int8`.
+            environment does. The precision still holds, but nothing is quantized.
 
     Returns:
         The same model.
@@ -82,8 +83,10 @@ def optimize(model: Model, precision: str | None = None, *, enabled: bool = True
             if isinstance(model, CrowdCounter) and hasattr(model, method):
                 wrap(model, method, remembering)
     elif all(device.type == "cpu" for device in devices) and not mmcv_ops.is_compiled():
-        for part in _channels_last_parts(model):
+        for part in (parts := _channels_last_parts(model)):
             rewrite_layers(part)
+        if parts:
+            rewrite_detector(model)
     rewrite_linear_layers(model)
     return model
 

@@ -19,9 +19,9 @@ from mmdgcl.accel.hardware import thread_pairs
 _POINTS = (0, 3 / 4, -3 / 4, 3 / 2, -3 / 2)
 _ROWS = 4
 # Positions of one convolution: few enough to stay in the cache.
-_CHUNK = 768
+_CHUNK = 1536
 # The harmonic mean of the input and output channels from which the transforms pay.
-_LEAST_WIDTH = 160
+_LEAST_WIDTH = 128
 
 
 def _powers(count: int) -> np.ndarray:

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--precision",
         choices=["auto", "fp32", "bf16", "int8"],
         default="auto",
-        help="default: bf16 where the hardware has it, else fp32; int8 is for x86 CPUs",
+        help="default: bf16 and int8 where the hardware has bf16, else fp32; int8 is for x86 CPUs",
     )
     parser.add_argument(
         "--no-reuse",

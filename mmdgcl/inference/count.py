@@ -122,7 +122,7 @@ class CountInferencer(MediaInferencer[CountResult]):
 
     Args:
         weights: A checkpoint of ours or of the MPCount authors; by default the bundled counter.
-        precision: "fp32", "bf16", "int8" on a CPU, or "auto" for bf16 where it is native.
+        precision: "fp32", "bf16", "int8" on a CPU, or "auto" for both where bf16 is native.
         device: Such as "cpu" or "cuda:0"; by default a GPU if there is one.
         size_range: The (min, max) to which an image's short side is brought, or "full" for no
             resizing. By default the model chooses. With one, counts have no `low` and `high`.

@@ -39,7 +39,7 @@ def decode(text: str, schema: type[T], source: object, expected: str) -> T:
         return msgspec.json.decode(text, type=schema, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         cause = " ".join(str(error).split())
-        if not isinstance(error, msgspec.ValidationError) and (
+        if "invalid character" in cause and (
             found := re.search(r"[\[,:]\s*(NaN|-?Infinity)\s*[,\]}]", text)
         ):
             cause = f"holds {found[1]} where a finite number belongs"

@@ -1,12 +1,11 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from fixtures.speed import needs_int8
+from fixtures.speed import needs_vnni
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mmdgcl.accel import int8
-from mmdgcl.accel.hardware import has_native_int8
 from mmdgcl.accel.int8 import Int8Convolution, round_kernels, to_bytes
 
 
@@ -25,23 +24,23 @@ def test_an_edge_filter_still_sums_to_zero():
     assert torch.equal(rounded, rounded.round()) and (rounded - edge).abs().max() <= 1
 
 
-@needs_int8
+@needs_vnni
 @pytest.mark.parametrize("low", [0, -100, -254])
 @torch.no_grad()
 def test_whole_numbers_are_convolved_exactly(low, monkeypatch):
-    if not has_native_int8():
-        pytest.skip("without VNNI, two of the largest products overflow 16 bits")
     monkeypatch.setattr(int8, "_LEAST_WORK", 0)
     torch.manual_seed(0)
     maps = torch.randint(low, low + 255, (2, 32, 6, 8)).float()
     conv = torch.nn.Conv2d(32, 40, 3, padding=1).eval()
     weight, bias = conv.weight.copy_(torch.randint(-126, 127, (40, 32, 3, 3))), conv.bias.round_()
-    maps[0, :, 0], maps[0, :, 1], weight[:, :2] = low, low + 254, 126
+    maps[:, :, 0], maps[:, :, 1], weight[:, :2] = low, low + 254, 126
     expected = F.conv2d(maps, weight, bias, padding=1)
     torch.testing.assert_close(Int8Convolution()(conv, maps), expected)
     # Which shows that integers did the work: a fraction of a step is lost.
-    maps[1] += 0.25 * (maps[1] < low + 254)
-    torch.testing.assert_close(Int8Convolution()(conv, maps), expected)
+    maps[1] += 0.25 * ((low < maps[1]) & (maps[1] < low + 254))
+    # Nor does an image's scale depend on the others of its batch.
+    maps[0] *= 1000
+    torch.testing.assert_close(Int8Convolution()(conv, maps)[1], expected[1])
 
 
 def test_a_large_map_becomes_bytes_in_pieces_with_one_scale():

@@ -28,13 +28,13 @@ def test_whole_numbers_are_multiplied_exactly_in_any_layout(rows):
     assert torch.equal(linear(x, weight, bias).long(), x.long() @ weight.long().T + 1)
 
 
-@pytest.mark.parametrize("length", [1, 64, 65, 300])
-def test_chunks_of_few_lengths_give_the_whole(monkeypatch, length):
-    monkeypatch.setattr(matmul, "_CHUNK", 128 * 3)
-    rows, lengths = whole_numbers(length, 3), set()
-    expected = rows.cumsum(1)
-    found = in_chunks(lambda part: lengths.add(len(part)) or part.cumsum(1), rows)
-    assert torch.equal(found, expected) and not any(n % 64 for n in lengths)
+@pytest.mark.parametrize("length", [1, 64, 301])
+def test_chunks_give_the_whole(monkeypatch, length):
+    monkeypatch.setattr(matmul, "_CHUNK", 100 * 12)
+    monkeypatch.setattr(matmul, "thread_pairs", lambda: 1)
+    rows, lengths = whole_numbers(length, 3), []
+    found = in_chunks(lambda part: lengths.append(len(part)) or part.cumsum(1), rows)
+    assert torch.equal(found, rows.cumsum(1)) and max(lengths) == min(length, 101)
 
 
 def test_gradients_and_autocast_still_work():

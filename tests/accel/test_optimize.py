@@ -13,7 +13,7 @@ import torch
 from fixtures.counting import tiny_counter, yardstick
 from fixtures.media import picture
 from fixtures.one_stage import detect, tiny_detector
-from fixtures.speed import needs_int8
+from fixtures.speed import needs_int8, needs_vnni
 from torch.utils.flop_counter import FlopCounterMode
 
 from mmdgcl.accel import convolution, hardware, int8, matmul, mpcount, optimize
@@ -212,9 +212,8 @@ def test_mpcount_predicts_and_trains_in_bfloat16(monkeypatch):
     assert all(weight.grad.isfinite().all() for weight in model.neck.parameters())
 
 
-@needs_int8
-def test_int8_counts_a_real_crowd_like_fp32(real_data, monkeypatch):
-    monkeypatch.setattr(int8, "has_native_int8", lambda: True)
+@needs_vnni
+def test_int8_counts_a_real_crowd_like_fp32(real_data):
     image = read_image(real_data / "ShanghaiTech/part_A/train_data/images/IMG_1.jpg")[400:, :384]
     exact, quick = (counted(counter(p), image).count for p in ("fp32", "int8"))
     assert 50 < exact != quick == pytest.approx(exact, rel=0.02)
@@ -226,6 +225,21 @@ def test_int8_has_no_memory_of_earlier_images(monkeypatch):
     model, image = counter("int8"), picture(64, 64)
     first = counted(model, image).count
     assert counted(model, np.zeros_like(image)).count != first == counted(model, image).count
+
+
+@needs_vnni
+def test_quantized_mpcount_is_within_a_percent_of_the_reference(tmp_path):
+    reference, image = yardstick(), picture(192, 208)
+    state = reference.random_checkpoint(1)
+    state["cls_head.2.conv.weight"].abs_()
+    torch.save(state, path := tmp_path / "published.pth")
+    unit = torch.tensor(image).permute(2, 0, 1)[None] / 127.5 - 1
+    expected = float(reference.predict(state, unit)[0].sum())
+    found = counted(counter("int8", path), image).count
+    assert found == pytest.approx(expected, rel=0.01)
+    if hardware.has_native_bfloat16():
+        auto, half = (counted(counter(p, path), image).count for p in ("auto", "bf16"))
+        assert auto == found != half
 
 
 @needs_int8

@@ -9,6 +9,8 @@ import torch
 from fixtures.counting import tiny_counter
 from fixtures.media import picture, save_video
 from fixtures.speed import needs_int8
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from mmdgcl.accel import layers, optimize, reuse
 from mmdgcl.accel.reuse import Memory
@@ -65,13 +67,12 @@ def test_people_who_keep_still_stay_counted_as_the_light_fades(engine, crowd, ro
     assert 5 < counted < 61
 
 
-def test_past_the_limit_on_memory_a_changed_frame_is_counted_whole(engine, monkeypatch):
+def test_past_the_limit_on_memory_no_layer_is_reused(engine, monkeypatch):
     monkeypatch.setattr(reuse, "_PIXELS", 1000)
     memory, image = Memory(), picture(256, 256)
     memory(engine, image)
-    image[:16, :16] = 0
+    image[120:136, 120:136] = 0
     assert torch.equal(memory(engine, image).cells, engine(image).cells)
-    assert not memory.passes
 
 
 def test_another_picture_or_size_is_counted_whole(engine):
@@ -80,18 +81,52 @@ def test_another_picture_or_size_is_counted_whole(engine):
         assert torch.equal(memory(engine, image).cells, engine(image).cells)
 
 
+def test_scattered_changes_are_counted_again_at_their_positions_only(engine, crowd, rows):
+    memory, changed = Memory(), crowd.copy()
+    changed[:24, :24] = changed[-24:, -24:] = 0
+    before, whole = memory(engine, crowd), sum(rows)
+    cells, after = before.cells.clone(), memory(engine, changed).count
+    assert sum(rows) - whole < 0.5 * whole and torch.equal(before.cells, cells)
+    assert after == pytest.approx(engine(changed).count, rel=0.01)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(st.integers(0, 311), st.integers(0, 1271)), min_size=1, max_size=4))
 @torch.no_grad()
-def test_mpcount_is_counted_whole_or_not_at_all():
+def test_windows_give_a_short_sighted_counter_its_whole_map(places):
+    """It sees 8 pixels around a cell, so the windows hold all that matters."""
+    counter, seen = torch.nn.Identity().eval(), []
+    counter.size_multiple = 32
+
+    def maps(images):
+        seen.append(images[0, 0].numel())
+        return (torch.nn.functional.avg_pool2d(images.sum(1, True).float(), 16, 4, 6),)
+
+    def cells(image):
+        return reuse.remembering(counter, maps, torch.from_numpy(image).permute(2, 0, 1)[None])[0]
+
+    memory, image = Memory(), np.zeros((320, 1280, 3), np.uint8)
+    first = memory(cells, image)
+    assert memory(cells, image.copy()) is first
+    for shade, (top, left) in enumerate(places):
+        image[top : top + 9, left : left + 9] = 255 - 60 * shade
+        found = memory(cells, image)
+        assert seen[-1] <= 320 * 1280 / 2 and torch.equal(found, cells(image))
+    assert not first.any()
+
+
+@torch.no_grad()
+def test_mpcount_counts_again_around_a_change():
     model = optimize(tiny_counter({"model.density_head.activation": "softplus"}).eval())
-    model.patch_head.threshold, memory, image = 0.0, Memory(), picture(128, 128)
+    model.patch_head.threshold, memory, image = 0.0, Memory(), picture(128, 512)
 
     def cells(image):
         return model.maps(torch.from_numpy(image).permute(2, 0, 1)[None])[0]
 
     first = memory(cells, image)
-    assert memory(cells, image.copy()) is first
     image[:16, :16] = 0
-    assert torch.equal(memory(cells, image), cells(image)) and not torch.equal(first, cells(image))
+    found, whole = memory(cells, image), cells(image)
+    assert (found - whole).abs().sum() < 0.1 * (first - whole).abs().sum()
 
 
 def test_videos_reuse_but_photos_and_each_tenth_second_do_not(tmp_path, rows, capsys):

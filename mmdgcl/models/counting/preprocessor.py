@@ -8,6 +8,7 @@ from mmengine.model import BaseDataPreprocessor
 from torch import Tensor
 
 from mmdgcl.errors import InputError
+from mmdgcl.functional.normalisation import normalised
 from mmdgcl.functional.resize import centred_padding, resize, working_size
 from mmdgcl.registry import MODELS
 
@@ -84,7 +85,4 @@ class CountPreprocessor(BaseDataPreprocessor):
         """Return a batch of RGB bytes as the backbone's input."""
         if torch.onnx.is_in_onnx_export():
             return (images - self.mean) / self.std
-        # By whole rows: torch does not vectorise a broadcast over three channels.
-        pixels, width = images.permute(0, 2, 3, 1), images.shape[3]
-        mean, std = (each.flatten().repeat(width) for each in (self.mean, self.std))
-        return (pixels.flatten(2) - mean).div_(std).view(pixels.shape).permute(0, 3, 1, 2)
+        return normalised(images, self.mean, self.std)
