@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 
 from benchmarks import counting, detection, runtimes
-from mmdgcl.accel import layers, matmul, mpcount, rewrites, winograd
+from mmdgcl.accel import convolution, hardware, layers, matmul, mpcount, rewrites, winograd
 from mmdgcl.compat.patching import replaced
 from mmdgcl.models.counting import CrowdCounter
 
@@ -26,8 +28,24 @@ def ready(name: str, folder: Path) -> Callable[[], float]:
     return partial(runtimes.answering(name, name), runtimes.photos(name, folder, SIZE, 1)[0])
 
 
+def int8_alone(folder: Path, size: tuple[int, int], gate: float | None) -> Callable[[], Any]:
+    """`int8` as on a CPU with VNNI and no bfloat16, the only kind on which it is not `auto`."""
+    work, has = counting.count(folder, size, "int8", gate), hardware._cpu_has
+    return replaced(hardware, "_cpu_has", lambda name: name == "vnni" and has(name))(work)
+
+
 def never(*_: Any) -> bool:
     return False
+
+
+def unfused(weight: Any, bias: Any, padding: Any, stride: Any = 1, *form: Any) -> Callable:
+    weight = weight.contiguous(memory_format=torch.channels_last)
+
+    def convolve(maps: Any, relu: bool = False) -> Any:
+        result = F.conv2d(maps, weight, bias, stride, padding, *form)
+        return result.relu_() if relu else result
+
+    return convolve
 
 
 WORKS = {
@@ -36,14 +54,22 @@ WORKS = {
     "`detr_r50`": partial(ready, "detr_r50"),
     "MPCount": partial(counting.count, size=SIZE, precision="auto"),
     "MPCount, `fp32`": partial(counting.count, size=SIZE, precision="fp32"),
+    "MPCount, `fp32`, 320x240": partial(counting.count, size=(320, 240), precision="fp32"),
     "MPCount, gate 90% shut": partial(counting.count, size=SIZE, precision="auto", open_share=0.1),
+    "MPCount, no bfloat16": partial(int8_alone, size=SIZE, gate=1.0),
+    "Bundled counter, no bfloat16": partial(int8_alone, size=SIZE, gate=None),
+    "The same, 320x240": partial(int8_alone, size=(320, 240), gate=None),
     "Faster R-CNN": partial(detection.detect, size=(416, 320), stock=False),
 }
 # The rewrite, the work, and what switches it off.
 SWITCHES = [
-    ("Fused convolutions", "Faster R-CNN", (layers, "is_plain", never)),
+    ("Packed, fused convolutions", "MPCount, `fp32`, 320x240", (convolution, "_fused", unfused)),
     ("ConvNeXt's MLP", "Bundled counter", (layers, "_is_plain_convnext_block", never)),
     ("int8 convolutions", "MPCount", (rewrites, "rewrite_in_int8", never)),
+    *(
+        ("`int8` in place of `auto`", work, (rewrites, "rewrite_in_int8", never))
+        for work in ("MPCount, no bfloat16", "Bundled counter, no bfloat16", "The same, 320x240")
+    ),
     ("Winograd", "MPCount, `fp32`", (winograd, "is_quicker", never)),
     ("MPCount's order and bands", "MPCount", (rewrites, "rewrite_mpcount", never)),
     ("The gate first", "MPCount, gate 90% shut", (mpcount, "_gate_first", CrowdCounter.maps)),

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 from benchmarks import counting, detection
@@ -27,15 +26,6 @@ def count(folder: Path) -> Iterator[Row]:
     ours = partial(counting.count, folder, USUAL, "fp32", 0.1)
     plain = partial(counting.plain_count, folder, USUAL, 0.1)
     yield Row("MPCount, `fp32`, gate 90% shut", _text(USUAL), ours, plain, PLAIN, 1, 1e-2)
-
-
-def int8(folder: Path) -> Iterator[Row]:
-    models = {"Bundled counter": None} | ({"MPCount": 1.0} if "count" in groups() else {})
-    for (name, gate), size in product(models.items(), (SMALL, USUAL)):
-        ours, auto = (
-            partial(counting.count, folder, size, each, gate) for each in ("int8", "auto")
-        )
-        yield Row(f"{name}, `int8`", _text(size), ours, auto, "`auto`")
 
 
 def train(folder: Path) -> Iterator[Row]:
@@ -96,5 +86,5 @@ def start(folder: Path) -> Iterator[Row]:
 def groups() -> dict:
     """Those that can run here."""
     needing_yardstick = (count, train) if os.environ.get("MMDGCL_YARDSTICK") else ()
-    others = int8, detector, ewc, score, target, stream, start
+    others = detector, ewc, score, target, stream, start
     return {group.__name__: group for group in (*needing_yardstick, *others)}

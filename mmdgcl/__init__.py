@@ -1,6 +1,6 @@
 """Counting and detecting people in places that the model was not trained on."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 def register_all_modules(init_default_scope: bool = True) -> None:

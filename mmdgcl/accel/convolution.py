@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -51,18 +51,20 @@ def _fused(
         return torch.ops.mkldnn._reorder_convolution_weight(weight, *form, shape)
 
     # oneDNN's layout may depend on the map's size, and to change one into another is very slow.
+    # For these it does not.
     wide = len(weight) % 128 == 0 and weight.shape[3] == 3 and (groups, *stride) == (1, 1, 1)
-    one_layout = wide and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    any_shape = (1, weight.shape[1], 32, 32) if one_layout else None
-    packs = one_layout or weight.numel() <= _SMALL
+    if wide and torch.backends.cpu.get_cpu_capability() == "AVX512":
+        with suppress(*PRIVATE_OP_ERRORS):
+            weight = packed((1, weight.shape[1], 32, 32))
+    by_size = not weight.is_mkldnn and weight.numel() <= _SMALL
 
     def convolve(maps: Tensor, relu: bool = False) -> Tensor:
         with suppress(*PRIVATE_OP_ERRORS):
-            kernel = packed(any_shape or maps.shape) if packs else weight
+            kernel = packed(maps.shape) if by_size else weight
             after = "relu" if relu else "none", list[float](), ""
             return torch.ops.mkldnn._convolution_pointwise(maps, kernel, bias, *form, *after)
         added = None if bias is None else bias.to(maps)
-        result = F.conv2d(maps, weight, added, stride, padding, dilation, groups)
+        result = F.conv2d(maps, weight.to_dense(), added, stride, padding, dilation, groups)
         return result.relu_() if relu else result
 
     return convolve
@@ -75,15 +77,10 @@ class Convolution(Kept):
         self, conv: nn.Conv2d, maps: Tensor, norm: Norm = None, relu: bool = False
     ) -> Tensor:
         """Return `conv(maps)`, and after it `norm` in eval mode and a ReLU if they are given."""
-        dtype = computed_type(maps, conv.weight) if maps.ndim == 4 else None
-        if dtype and has_onednn_kernels():
-            if predicts_on_cpu(conv, maps):
-                maps = maps.to(dtype).contiguous(memory_format=torch.channels_last)
-                return self.predict(conv, maps, norm, relu)
-            if _takes_winograd(conv, maps, dtype):
-                kernels = winograd.transformed(conv.weight)
-                products = [partial(F.conv2d, weight=each, padding=(0, 1)) for each in kernels]
-                return _finished(winograd.winograd_conv2d(maps, products, conv.bias), norm, relu)
+        eased = maps.ndim == 4 and predicts_on_cpu(conv, maps) and has_onednn_kernels()
+        if eased and (dtype := computed_type(maps, conv.weight)):
+            maps = maps.to(dtype).contiguous(memory_format=torch.channels_last)
+            return self.predict(conv, maps, norm, relu)
         return _finished(type(conv).forward(conv, maps), norm, relu)
 
     def folded(self, conv: nn.Conv2d, norm: Any, key: Hashable, make: Callable[..., Any]) -> Any:
@@ -114,14 +111,14 @@ class Convolution(Kept):
         def minimal(weight: Tensor, bias: Tensor | None) -> tuple[Any, ...]:
             return [_fused(each, None, (0, 1)) for each in winograd.transformed(weight)], bias
 
-        if not _takes_winograd(conv, maps, dtype):
+        if not _takes_winograd(conv, maps):
             return self.folded(conv, norm, dtype, direct)(maps, relu)
         parts = self.folded(conv, norm, "winograd", minimal)
         return _finished(winograd.winograd_conv2d(maps, *parts), None, relu)
 
 
-def _takes_winograd(conv: nn.Conv2d, maps: Tensor, dtype: torch.dtype) -> bool:
-    if dtype != torch.float32 or conv.kernel_size != (3, 3) or not is_dense(conv):
+def _takes_winograd(conv: nn.Conv2d, maps: Tensor) -> bool:
+    if maps.dtype != torch.float32 or conv.kernel_size != (3, 3) or not is_dense(conv):
         return False
     return winograd.is_quicker(maps, conv.out_channels)
 

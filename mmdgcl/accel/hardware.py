@@ -103,7 +103,7 @@ def is_eager_on_cpu(tensor: torch.Tensor) -> bool:
 
 def computed_type(maps: torch.Tensor, weight: torch.Tensor) -> torch.dtype | None:
     """Return the type in which a float32 layer computes on the CPU, or None if it is no such."""
-    if not (is_eager_on_cpu(maps) and maps.numel() and weight.dtype == torch.float32):
+    if not (maps.numel() and weight.dtype == torch.float32):
         return None
     if torch.is_autocast_enabled("cpu"):
         return torch.get_autocast_dtype("cpu")

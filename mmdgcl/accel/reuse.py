@@ -45,6 +45,8 @@ _RENEWED, _SEEN = 64, 192
 _MOST = 0.8
 # If this share of the blocks has changed, so has every position, and none is worth keeping.
 _BUSY = 0.12
+# A pass of fewer pixels is mostly fixed costs, and is run whole.
+_LEAST = 256 * 256
 # Layers' values are kept for so many pixels of a frame's passes, at up to 130 bytes each in bf16.
 _PIXELS = 3_000_000
 
@@ -198,15 +200,15 @@ _layers: ContextVar[_Layers | None] = ContextVar("layers", default=None)
 def remembering(counter: Any, run: Run, images: Tensor) -> Sequence[Tensor]:
     """Return `run(images)`, a counter's maps with its cells first, as part of a camera's frame."""
     if (memory := _memory.get()) and predicts_on_cpu(counter, images):
-        fits = len(images) == 1 and not any(side % _SQUARE for side in images.shape[2:])
-        if fits:
+        size = images.shape[2:]
+        if len(images) == 1 and size.numel() >= _LEAST and not any(n % _SQUARE for n in size):
             return memory.next_pass(run, images, math.lcm(counter.size_multiple, _SQUARE))
     return run(images)
 
 
 def _padded(positions: Tensor) -> Tensor:
-    """Repeat the last, up to one of eight lengths an octave: oneDNN generates code for each."""
-    step = max(1 << len(positions).bit_length() >> 4, 64)
+    """Repeat the last, up to one of four lengths an octave: oneDNN generates code for each."""
+    step = max(1 << len(positions).bit_length() >> 3, 64)
     return F.pad(positions, (0, -len(positions) % step), value=int(positions[-1]))
 
 

@@ -2,6 +2,7 @@
 
 Four rows of outputs take six 1x3 convolutions, which is half the multiplications. Those are
 torch's own, and both transforms are matmuls of whole rows. Rounding errors are twice as large.
+It is for prediction in float32: in bfloat16, or with a backward pass, the transforms cost more.
 
 maps  (batch, channels, rows, columns), channels last
 """
@@ -63,8 +64,7 @@ def winograd_conv2d(
     """
     batch, channels, rows, columns = maps.shape
     lines, whole = maps.permute(0, 2, 3, 1).flatten(2), None
-    # A backward pass keeps every chunk anyway.
-    tiles = rows if torch.is_grad_enabled() else _CHUNK * thread_pairs() // (batch * columns)
+    tiles = _CHUNK * thread_pairs() // (batch * columns)
     for top in range(0, rows, step := max(tiles, 1) * _ROWS):
         bottom = min(top + step, rows)
         window = lines[:, max(top - 1, 0) : bottom + 1]

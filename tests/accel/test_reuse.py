@@ -51,7 +51,7 @@ def test_only_the_surroundings_of_a_change_are_counted_again(engine, crowd, rows
     gone[32:128, 32:128] = 128
     before, whole = memory(engine, crowd).count, sum(rows)
     after = memory(engine, gone).count
-    assert sum(rows) - whole < 0.4 * whole
+    assert sum(rows) - whole < 0.7 * whole
     assert after == pytest.approx(engine(gone).count, rel=0.01) and after < 0.95 * before
     assert memory(engine, crowd).count == pytest.approx(before, rel=0.01)
 

@@ -35,18 +35,6 @@ def test_any_shape_in_chunks_of_any_length(shape, outputs, chunk):
         assert_close(convolved(*tensors), F.conv2d(*(x.double() for x in tensors), padding=1))
 
 
-@given(SHAPES, st.integers(1, 5))
-def test_gradients_are_those_of_plain_convolution(shape, outputs):
-    tensors = [tensor.requires_grad_() for tensor in inputs(shape, outputs)]
-    exact = [tensor.detach().double().requires_grad_() for tensor in tensors]
-    # In place, as a ReLU after it would be.
-    found, expected = convolved(*tensors).mul_(1), F.conv2d(*exact, padding=1)
-    upstream = torch.randn_like(expected)
-    ours = torch.autograd.grad(found, tensors, upstream.float())
-    for mine, right in zip(ours, torch.autograd.grad(expected, exact, upstream), strict=True):
-        assert_close(mine, right)
-
-
 def test_small_or_thin_maps_are_left_to_torch():
     def takes(shape, outputs):
         return is_quicker(torch.empty(shape, device="meta"), outputs)
