@@ -1,10 +1,9 @@
-"""`python -m benchmarks.serving [api] [history] [soak]`: what `mmdgcl serve` costs.
+"""`python -m benchmarks.serving [history] [soak]`: what `mmdgcl serve` costs.
 
 Times are processor time, so that other work on the machine matters little. Needs `mmdgcl[serve]`.
 """
 
 import argparse
-import io
 import statistics
 import tempfile
 import threading
@@ -59,22 +58,6 @@ def seconds(work: Callable[[], Any]) -> float:
     start = time.process_time()
     work()
     return time.process_time() - start
-
-
-def api(folder: Path, args: argparse.Namespace) -> None:
-    """A photo through HTTP, the client's work included, against the library, in turns."""
-    scene(0, (1280, 720)).save(encoded := io.BytesIO(), "JPEG", quality=90)
-    photo = encoded.getvalue()
-    with running(folder) as (venue, client):
-        ways = (
-            lambda: venue.monitor.counter(photo)[0].record(),
-            lambda: client.post("/api/count", files={"file": photo}).raise_for_status(),
-        )
-        times = np.array([[seconds(way) for way in ways] for _ in range(args.rounds + 2)])[2:]
-    (library, http), shares = np.median(times, 0), times[:, 0] / times[:, 1]
-    low, share, high = np.quantile(shares, [0.25, 0.5, 0.75])
-    print(f"A 1280x720 JPEG: library {library:.3f} s, API {http:.3f} s")
-    print(f"The API has {share:.1%} of the library's throughput (quartiles {low:.1%}, {high:.1%})")
 
 
 def history(folder: Path, args: argparse.Namespace) -> None:
@@ -149,15 +132,14 @@ def soak(folder: Path, args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    """Run the parts that are named; by default the first two."""
-    parts = {part.__name__: part for part in (api, history, soak)}
+    """Run the parts that are named; by default the first."""
+    parts = {part.__name__: part for part in (history, soak)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts), type=parts.__getitem__)
-    parser.add_argument("--rounds", type=int, default=15, help="of api")
     parser.add_argument("--seconds", type=float, default=3600, help="of soak")
     parser.add_argument("--size", type=int, help="the short side that soak counts at")
     args = parser.parse_args()
-    for part in args.parts or (api, history):
+    for part in args.parts or (history,):
         with tempfile.TemporaryDirectory() as folder:
             part(Path(folder), args)
 
