@@ -197,12 +197,17 @@ _memory: ContextVar[Memory | None] = ContextVar("memory", default=None)
 _layers: ContextVar[_Layers | None] = ContextVar("layers", default=None)
 
 
-def remembering(counter: Any, run: Run, images: Tensor) -> Sequence[Tensor]:
-    """Return `run(images)`, a counter's maps with its cells first, as part of a camera's frame."""
+def remembering(counter: Any, run: Run, is_local: bool, images: Tensor) -> Sequence[Tensor]:
+    """Return `run(images)`, a counter's maps with its cells first, as part of a camera's frame.
+
+    Only a counter that `is_local`, and so sees nothing of the image as a whole, gets windows.
+    """
     if (memory := _memory.get()) and predicts_on_cpu(counter, images):
         size = images.shape[2:]
         if len(images) == 1 and size.numel() >= _LEAST and not any(n % _SQUARE for n in size):
-            return memory.next_pass(run, images, math.lcm(counter.size_multiple, _SQUARE))
+            # A window's sides are multiples of this, or the image's own.
+            multiple = math.lcm(counter.size_multiple, _SQUARE) if is_local else max(size)
+            return memory.next_pass(run, images, multiple)
     return run(images)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from typing import TypeVar
 
 import torch
@@ -17,12 +18,14 @@ from mmdgcl.accel.precision import set_precision
 from mmdgcl.accel.reuse import remembering
 from mmdgcl.compat import mmcv_ops
 from mmdgcl.errors import InputError
-from mmdgcl.models.counting import CrowdCounter
+from mmdgcl.models.backbones import VGG16BN, TimmBackbone
+from mmdgcl.models.counting import ContextNeck, ConvNeck, CrowdCounter, MPCountDecoder
 
 Model = TypeVar("Model", bound=nn.Module)
 
 # MMDetection's heads that are known to take channels-last maps; others may `view` them.
 _CHANNELS_LAST_HEADS = ("ATSSHead", "DETRHead", "FCOSHead", "GFLHead", "RetinaHead")
+_LOCAL_BACKBONES = re.compile(r"(convnext_[a-z]+|resnet\d+|vgg\d+(_bn)?)(\.|$)")
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +84,7 @@ def optimize(model: Model, precision: str | None = None, *, enabled: bool = True
         rewrite_layers(model)
         for method in ("maps", "cells_and_sizes"):
             if isinstance(model, CrowdCounter) and hasattr(model, method):
-                wrap(model, method, remembering)
+                wrap(model, method, remembering, _is_local(model))
     elif all(device.type == "cpu" for device in devices) and not mmcv_ops.is_compiled():
         for part in (parts := _channels_last_parts(model)):
             rewrite_layers(part)
@@ -89,6 +92,14 @@ def optimize(model: Model, precision: str | None = None, *, enabled: bool = True
             rewrite_detector(model)
     rewrite_linear_layers(model)
     return model
+
+
+def _is_local(counter: CrowdCounter) -> bool:
+    """Whether its parts are known to use neither attention nor statistics of the whole image."""
+    backbone = counter.backbone
+    is_timm = type(backbone) is TimmBackbone and backbone.norms is None
+    plain = type(backbone) is VGG16BN or (is_timm and _LOCAL_BACKBONES.match(backbone.name))
+    return bool(plain) and type(counter.neck) in (MPCountDecoder, ContextNeck, ConvNeck, type(None))
 
 
 def _channels_last_parts(detector: nn.Module) -> list[nn.Module]:

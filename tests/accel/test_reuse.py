@@ -103,7 +103,8 @@ def test_windows_give_a_short_sighted_counter_its_whole_map(places):
         return (torch.nn.functional.avg_pool2d(images.sum(1, True).float(), 16, 4, 6),)
 
     def cells(image):
-        return reuse.remembering(counter, maps, torch.from_numpy(image).permute(2, 0, 1)[None])[0]
+        images = torch.from_numpy(image).permute(2, 0, 1)[None]
+        return reuse.remembering(counter, maps, True, images)[0]
 
     memory, image = Memory(), np.zeros((320, 1280, 3), np.uint8)
     first = memory(cells, image)
@@ -115,10 +116,15 @@ def test_windows_give_a_short_sighted_counter_its_whole_map(places):
     assert not first.any()
 
 
+@pytest.mark.parametrize("norms", [None, dict(type="IBN")])
 @torch.no_grad()
-def test_mpcount_counts_again_around_a_change():
-    model = optimize(tiny_counter({"model.density_head.activation": "softplus"}).eval())
-    model.patch_head.threshold, memory, image = 0.0, Memory(), picture(128, 512)
+def test_mpcount_gets_a_window_unless_it_normalises_over_the_image(norms):
+    backbone = dict(type="TimmBackbone", name="resnet18", pretrained=False, norms=norms)
+    options = {"model.backbone": backbone | dict(_delete_=True), "model.neck.widths": [(8, 8)]}
+    model = optimize(tiny_counter(options | {"model.density_head.activation": "softplus"}).eval())
+    model.patch_head.threshold, memory, image, widths = 0.0, Memory(), picture(128, 640), []
+    normalise = model.data_preprocessor.normalise
+    model.data_preprocessor.normalise = lambda x: widths.append(x.shape[3]) or normalise(x)
 
     def cells(image):
         return model.maps(torch.from_numpy(image).permute(2, 0, 1)[None])[0]
@@ -126,6 +132,7 @@ def test_mpcount_counts_again_around_a_change():
     first = memory(cells, image)
     image[:16, :16] = 0
     found, whole = memory(cells, image), cells(image)
+    assert widths == [640, 640 if norms else 208, 640]
     assert (found - whole).abs().sum() < 0.1 * (first - whole).abs().sum()
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 from PIL import Image
 
@@ -111,7 +110,7 @@ class FrameWatch:
 def _grey(image: np.ndarray) -> Image.Image:
     # A large photo is thinned first, so as not to copy it whole.
     step = max(1, max(image.shape[:2]) // 1280)
-    return Image.fromarray(cv2.cvtColor(image[::step, ::step], cv2.COLOR_RGB2GRAY)).convert("F")
+    return Image.fromarray(image[::step, ::step]).convert("F")
 
 
 def _reduced(grey: Image.Image) -> Image.Image:
