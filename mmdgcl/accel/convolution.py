@@ -26,12 +26,11 @@ def is_plain(layer: nn.Module) -> bool:
     return plain and not isinstance(layer.padding, str)
 
 
-def is_dense(layer: nn.Module) -> bool:
-    """Return whether a layer is an ordinary 1x1 or 3x3 convolution that keeps its map's size."""
+def is_dense_3x3(layer: nn.Module) -> bool:
+    """Return whether a layer is an ordinary 3x3 convolution that keeps its map's size."""
     if not is_plain(layer) or layer.groups != 1:
         return False
-    form = layer.kernel_size, layer.padding
-    return form in (((1, 1), (0, 0)), ((3, 3), (1, 1))) and layer.stride == layer.dilation == (1, 1)
+    return layer.kernel_size == (3, 3) and layer.padding == layer.stride == layer.dilation == (1, 1)
 
 
 def _fused(
@@ -118,9 +117,8 @@ class Convolution(Kept):
 
 
 def _takes_winograd(conv: nn.Conv2d, maps: Tensor) -> bool:
-    if maps.dtype != torch.float32 or conv.kernel_size != (3, 3) or not is_dense(conv):
-        return False
-    return winograd.is_quicker(maps, conv.out_channels)
+    fits = maps.dtype == torch.float32 and is_dense_3x3(conv)
+    return fits and winograd.is_quicker(maps, conv.out_channels)
 
 
 def _finished(maps: Tensor, norm: Norm, relu: bool) -> Tensor:

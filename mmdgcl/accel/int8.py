@@ -10,7 +10,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from mmdgcl.accel.convolution import Convolution, Norm, is_dense
+from mmdgcl.accel.convolution import Convolution, Norm, is_dense_3x3
 from mmdgcl.accel.hardware import PRIVATE_OP_ERRORS, has_native_int8, thread_pairs
 from mmdgcl.accel.patching import replace
 
@@ -84,8 +84,8 @@ def rewrite_in_int8(model: nn.Module) -> int:
     chosen = [
         layer
         for layer in model.modules()
-        if has_native_int8() and isinstance(layer, nn.Conv2d) and is_dense(layer)
-        if layer.kernel_size == (3, 3) and min(layer.weight.shape[:2]) >= _LEAST_CHANNELS
+        if has_native_int8() and isinstance(layer, nn.Conv2d) and is_dense_3x3(layer)
+        if min(layer.weight.shape[:2]) >= _LEAST_CHANNELS
     ]
     for layer in chosen:
         replace(layer, "forward", Int8Convolution())

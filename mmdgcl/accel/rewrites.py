@@ -82,9 +82,8 @@ def optimize(model: Model, precision: str | None = None, *, enabled: bool = True
     if is_counter:
         rewrite_mpcount(model)
         rewrite_layers(model)
-        for method in ("maps", "cells_and_sizes"):
-            if isinstance(model, CrowdCounter) and hasattr(model, method):
-                wrap(model, method, remembering, _is_local(model))
+        if isinstance(model, CrowdCounter):
+            _remember_frames(model)
     elif all(device.type == "cpu" for device in devices) and not mmcv_ops.is_compiled():
         for part in (parts := _channels_last_parts(model)):
             rewrite_layers(part)
@@ -92,6 +91,13 @@ def optimize(model: Model, precision: str | None = None, *, enabled: bool = True
             rewrite_detector(model)
     rewrite_linear_layers(model)
     return model
+
+
+def _remember_frames(counter: CrowdCounter) -> None:
+    is_local = _is_local(counter)
+    for method in ("maps", "cells_and_sizes"):
+        if hasattr(counter, method):
+            wrap(counter, method, remembering, is_local)
 
 
 def _is_local(counter: CrowdCounter) -> bool:

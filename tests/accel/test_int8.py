@@ -38,6 +38,7 @@ def test_whole_numbers_are_convolved_exactly(low, monkeypatch):
     torch.testing.assert_close(Int8Convolution()(conv, maps), expected)
     # Which shows that integers did the work: a fraction of a step is lost.
     maps[1] += 0.25 * ((low < maps[1]) & (maps[1] < low + 254))
+    torch.testing.assert_close(Int8Convolution()(conv, maps), expected)
     # Nor does an image's scale depend on the others of its batch.
     maps[0] *= 1000
     torch.testing.assert_close(Int8Convolution()(conv, maps)[1], expected[1])

@@ -73,6 +73,7 @@ def test_past_the_limit_on_memory_no_layer_is_reused(engine, monkeypatch):
     memory(engine, image)
     image[120:136, 120:136] = 0
     assert torch.equal(memory(engine, image).cells, engine(image).cells)
+    assert [each._kept for each in memory._passes.values()] == [{}]
 
 
 def test_another_picture_or_size_is_counted_whole(engine):
